@@ -1,0 +1,22 @@
+package chain
+
+import (
+	"net/http"
+	"time"
+)
+
+// RPC says how a source reaches its nodes. Only URLs is required.
+type RPC struct {
+	// URLs are endpoints of one chain, the preferred one first. Their
+	// credentials, paths and queries never reach a log, an error or a database.
+	URLs []string
+	// Header is sent with each request, for authentication.
+	Header http.Header
+	// Rate caps the requests per second to each endpoint. Zero is no cap.
+	Rate float64
+	// MaxReply is the most bytes that one reply may hold. Zero is 256 MiB.
+	MaxReply int64
+	// Timeout is how long a request may go without a byte of its reply. Zero is
+	// 30 seconds.
+	Timeout time.Duration
+}

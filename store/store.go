@@ -1,0 +1,140 @@
+// Package store is the contract between chainfollow and a storage engine: two
+// ordered key-value columns with atomic, durable batches and snapshots.
+//
+// Programs open an engine from a package below this one and hand the [Store]
+// to the follower. They call none of its methods but Close.
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+)
+
+// A Column is a key space of its own, ordered bytewise.
+type Column uint8
+
+// The cursor shares a column with the tables, so that an engine can commit a
+// run of restored blocks atomically as one sorted file.
+const (
+	State   Column = iota // the backend's tables and the follower's own records
+	Inverse               // rollback points and their inverse ops
+	Columns               // the number of columns
+)
+
+// Every engine takes keys of 1 to MaxKey bytes and values of up to MaxValue,
+// and refuses a batch that holds any other.
+const (
+	MaxKey   = 2048
+	MaxValue = 512 << 20
+)
+
+var (
+	// ErrClosed is returned by a store, writer or snapshot after Close.
+	ErrClosed = errors.New("the database is closed")
+	// ErrLocked is returned by Open while another process writes to the database.
+	ErrLocked = errors.New("another process is using the database")
+	// ErrFenced is returned by a writer that a later one has replaced.
+	ErrFenced = errors.New("another writer has taken over the database")
+)
+
+// A Store is an open database. It, its writer and its snapshots are safe for
+// concurrent use.
+type Store interface {
+	// Snapshot returns the state after the newest commit. Neither taking nor
+	// holding one blocks the writer.
+	Snapshot() (Snapshot, error)
+	// Writer returns the store's one writer. No commit of an earlier writer
+	// lands after it returns.
+	Writer(ctx context.Context) (Writer, error)
+	// Close releases the database, its writer and its open snapshots.
+	Close() error
+}
+
+// A Reader reads columns. It keeps none of its arguments.
+type Reader interface {
+	// Get returns a value that the caller owns: nil if the key is absent, and
+	// empty but not nil if the value is empty.
+	Get(c Column, key []byte) ([]byte, error)
+	// GetMany is Get for each key, in as few round trips as the engine allows.
+	GetMany(c Column, keys [][]byte) ([][]byte, error)
+	// Scan calls yield for each row in r until it returns false. The bytes are
+	// valid during that call only, and must not be changed. Yield may call any
+	// method of the store.
+	Scan(c Column, r Range, yield func(key, value []byte) bool) error
+}
+
+// A Snapshot is the state after one commit.
+type Snapshot interface {
+	Reader
+	Close() error
+}
+
+// A Writer changes the database and reads its newest state. A read that
+// overlaps a commit may see each key of that commit as before or as after it.
+type Writer interface {
+	Reader
+	// Commit writes the batch atomically, and returns nil only once it is on
+	// disk. After an error the batch has landed whole or not at all.
+	Commit(b Batch) error
+	// Clear durably deletes the rows in r, in steps of bounded memory, and lets
+	// go of their disk space. It is not atomic.
+	Clear(ctx context.Context, c Column, r Range) error
+}
+
+// A Batch holds the writes of one commit, each column's in strictly rising key
+// order. The engine neither keeps nor changes its bytes.
+type Batch [Columns][]Write
+
+// A Write sets a key, or deletes it if Value is nil.
+type Write struct {
+	Key, Value []byte
+}
+
+// A Range is the keys from Start up to but not including End. A nil bound is
+// open, and a range whose End is not above its Start is empty.
+type Range struct {
+	Start, End []byte
+	Reverse    bool // scan from the highest key down
+}
+
+// Prefix returns the range of the keys that start with p.
+func Prefix(p []byte) Range {
+	for i := len(p) - 1; i >= 0; i-- {
+		if p[i] != 0xff {
+			end := bytes.Clone(p[:i+1])
+			end[i]++
+			return Range{Start: p, End: end}
+		}
+	}
+	return Range{Start: p}
+}
+
+// Intersect returns the keys that are in both ranges, in r's direction.
+func (r Range) Intersect(o Range) Range {
+	if bytes.Compare(o.Start, r.Start) > 0 {
+		r.Start = o.Start
+	}
+	if r.End == nil || o.End != nil && bytes.Compare(o.End, r.End) < 0 {
+		r.End = o.End
+	}
+	return r
+}
+
+// After returns what is left of the range once a scan has passed key.
+func (r Range) After(key []byte) Range {
+	if r.Reverse {
+		return r.Intersect(Range{End: append([]byte{}, key...)})
+	}
+	return r.Intersect(Range{Start: append(bytes.Clone(key), 0)})
+}
+
+// Contains reports whether key is in the range.
+func (r Range) Contains(key []byte) bool {
+	return bytes.Compare(key, r.Start) >= 0 && (r.End == nil || bytes.Compare(key, r.End) < 0)
+}
+
+// Empty reports whether no key can be in the range.
+func (r Range) Empty() bool {
+	return r.End != nil && bytes.Compare(r.Start, r.End) >= 0
+}
