@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 )
 
 // A Column is a key space of its own, ordered bytewise.
@@ -22,6 +23,14 @@ const (
 	Columns               // the number of columns
 )
 
+// Validate returns an error for a number that names no column.
+func (c Column) Validate() error {
+	if c >= Columns {
+		return fmt.Errorf("there is no column %d", c)
+	}
+	return nil
+}
+
 // Every engine takes keys of 1 to MaxKey bytes and values of up to MaxValue,
 // and refuses a batch that holds any other.
 const (
@@ -32,15 +41,26 @@ const (
 var (
 	// ErrClosed is returned by a store, writer or snapshot after Close.
 	ErrClosed = errors.New("the database is closed")
-	// ErrLocked is returned by Open while another process writes to the database.
+	// ErrNotExist is returned by Open when there is no database to open.
+	ErrNotExist = errors.New("there is no database there")
+	// ErrLocked is returned by Open while another process uses a folder, and by
+	// Writer while another process holds the lease of a remote database.
 	ErrLocked = errors.New("another process is using the database")
 	// ErrFenced is returned by a writer that a later one has replaced.
 	ErrFenced = errors.New("another writer has taken over the database")
+	// ErrReadOnly is returned by Writer on a store that was opened to Read.
+	ErrReadOnly = errors.New("the database is open for reading only")
+	// ErrUnavailable means that a remote engine lost its connection. A commit
+	// that returns it may have landed: ask for a new Writer, and only then read
+	// what the database holds.
+	ErrUnavailable = errors.New("the database is unavailable")
 )
 
 // A Store is an open database. It, its writer and its snapshots are safe for
 // concurrent use.
 type Store interface {
+	// Engine returns the name of the engine that keeps the database.
+	Engine() string
 	// Snapshot returns the state after the newest commit. Neither taking nor
 	// holding one blocks the writer.
 	Snapshot() (Snapshot, error)
@@ -85,6 +105,25 @@ type Writer interface {
 // A Batch holds the writes of one commit, each column's in strictly rising key
 // order. The engine neither keeps nor changes its bytes.
 type Batch [Columns][]Write
+
+// Validate returns an error for a batch that every engine must refuse.
+func (b Batch) Validate() error {
+	for _, writes := range b {
+		var previous []byte
+		for _, w := range writes {
+			switch {
+			case len(w.Key) == 0 || len(w.Key) > MaxKey:
+				return fmt.Errorf("a key has %d bytes, and must have 1 to %d", len(w.Key), MaxKey)
+			case len(w.Value) > MaxValue:
+				return fmt.Errorf("a value has %d bytes, and may have at most %d", len(w.Value), MaxValue)
+			case bytes.Compare(previous, w.Key) >= 0:
+				return fmt.Errorf("a batch is out of order: key %x follows %x", w.Key, previous)
+			}
+			previous = w.Key
+		}
+	}
+	return nil
+}
 
 // A Write sets a key, or deletes it if Value is nil.
 type Write struct {

@@ -1,0 +1,181 @@
+// Package embedded makes a [store.Store] of an engine that runs in this process.
+// It does what is the same for all of them: it checks arguments, fences
+// writers, and keeps every call away from what has been closed.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// A DB is a bare engine. It gets only valid columns, batches that are valid and
+// not empty, and ranges that are not empty. Commit and Clear never overlap, and
+// whatever it has handed out is closed once, before the DB is.
+type DB interface {
+	View
+	Snapshot() Snapshot
+	Commit(b store.Batch) error
+	Clear(ctx context.Context, c store.Column, r store.Range) error
+	Close() error
+}
+
+// A View reads a DB, as [store.Reader] describes.
+type View interface {
+	Get(c store.Column, key []byte) ([]byte, error)
+	GetMany(c store.Column, keys [][]byte) ([][]byte, error)
+	Iterate(c store.Column, r store.Range) (Iterator, error)
+}
+
+// A Snapshot is a View that stays as it is.
+type Snapshot interface {
+	View
+	Close() error
+}
+
+// GetEach is GetMany for an engine that gains nothing from batching.
+func GetEach(v View, c store.Column, keys [][]byte) ([][]byte, error) {
+	values := make([][]byte, len(keys))
+	for i, key := range keys {
+		var err error
+		if values[i], err = v.Get(c, key); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+type guard struct {
+	name string
+	mode store.Mode
+	db   DB
+	root scope
+
+	writing sync.Mutex    // held by a write, and to fence a writer; taken before root
+	epoch   atomic.Uint64 // of the newest writer
+	failure error         // of a commit, after which the engine's memory and disk may differ
+}
+
+// New returns the store that guards db.
+func New(engine string, mode store.Mode, db DB) store.Store {
+	return &guard{name: engine, mode: mode, db: db, root: scope{release: db.Close}}
+}
+
+func (g *guard) Engine() string { return g.name }
+
+func (g *guard) Close() error { return g.root.close() }
+
+func (g *guard) Snapshot() (store.Snapshot, error) {
+	if err := g.root.enter(); err != nil {
+		return nil, err
+	}
+	defer g.root.leave()
+	view := g.db.Snapshot()
+	return snapshot{reader{view, g.root.child(view.Close)}}, nil
+}
+
+type snapshot struct{ reader }
+
+func (s snapshot) Close() error { return s.scope.close() }
+
+func (g *guard) Writer(ctx context.Context) (store.Writer, error) {
+	g.writing.Lock()
+	defer g.writing.Unlock()
+	if err := g.root.enter(); err != nil {
+		return nil, err
+	}
+	defer g.root.leave()
+	if g.mode == store.Read {
+		return nil, store.ErrReadOnly
+	}
+	if err := errors.Join(ctx.Err(), g.failure); err != nil {
+		return nil, err
+	}
+	return &writer{guard: g, reader: reader{g.db, &g.root}, epoch: g.epoch.Add(1)}, nil
+}
+
+type writer struct {
+	guard  *guard
+	reader reader
+	epoch  uint64
+}
+
+func (w *writer) fenced() bool { return w.epoch != w.guard.epoch.Load() }
+
+func (w *writer) Get(c store.Column, key []byte) ([]byte, error) {
+	if w.fenced() {
+		return nil, store.ErrFenced
+	}
+	return w.reader.Get(c, key)
+}
+
+func (w *writer) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
+	if w.fenced() {
+		return nil, store.ErrFenced
+	}
+	return w.reader.GetMany(c, keys)
+}
+
+func (w *writer) Scan(c store.Column, r store.Range, yield func(key, value []byte) bool) error {
+	if w.fenced() {
+		return store.ErrFenced
+	}
+	return w.reader.Scan(c, r, yield)
+}
+
+func (w *writer) Commit(b store.Batch) error {
+	if err := b.Validate(); err != nil {
+		return err
+	}
+	return w.write(func(db DB) error {
+		if len(b[store.State])+len(b[store.Inverse]) == 0 {
+			return nil
+		}
+		if err := db.Commit(b); err != nil {
+			w.guard.failure = explain(err)
+		}
+		return w.guard.failure
+	})
+}
+
+func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error {
+	if err := errors.Join(c.Validate(), ctx.Err()); err != nil {
+		return err
+	}
+	return w.write(func(db DB) error {
+		if r.Empty() {
+			return nil
+		}
+		err := db.Clear(ctx, c, r)
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		w.guard.failure = explain(err)
+		return w.guard.failure
+	})
+}
+
+func (w *writer) write(do func(DB) error) error {
+	g := w.guard
+	g.writing.Lock()
+	defer g.writing.Unlock()
+	if err := g.root.enter(); err != nil {
+		return err
+	}
+	defer g.root.leave()
+	switch {
+	case w.fenced():
+		return store.ErrFenced
+	case g.failure != nil:
+		return g.failure
+	}
+	return do(g.db)
+}
+
+func explain(err error) error {
+	return fmt.Errorf("cannot write to the database: %w; earlier commits are safe: free disk space or mend the cause, then start again", err)
+}
