@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 )
 
 // A Source is a chain as a stream of events.
 type Source[B any] interface {
 	// Identity names the chain, and the part of it that the source delivers.
+	// It gives up soon if no node answers. Stream does not, and checks the nodes
+	// against req.Chain itself, so only a new database needs Identity.
 	Identity(ctx context.Context) (Identity, error)
 	// Stream calls emit, one call at a time, with the events that lead from
 	// req.Points[0] to the canonical tip, and keeps doing so as the chain grows
@@ -39,6 +42,20 @@ type Request struct {
 	Report func(Health)
 	// Log, if set, is told of retries and changes of endpoint.
 	Log *slog.Logger
+	// Observe, if set, is told of each finished call to a node, for metrics. It
+	// is called concurrently and must not block.
+	Observe func(Call)
+}
+
+// A Call is one question that a source has put to a node.
+type Call struct {
+	// Endpoint names the node, without credentials.
+	Endpoint string
+	// Method is "identity", "status", "header" or "fetch".
+	Method string
+	Took   time.Duration
+	// Err is nil on success. [ErrNotReady] is an ordinary race, not a failure.
+	Err error
 }
 
 // Health is what a source knows of its nodes.
