@@ -1,0 +1,157 @@
+package jsonrpc
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+)
+
+// maxErrorPage is how much is read of a reply whose status is not 200.
+const maxErrorPage = 1 << 20
+
+// post makes one HTTP request, and returns how many of the first calls it
+// answered: at least one, unless there is an error.
+func (c *Client) post(parent context.Context, calls []Call) (answered int, err error) {
+	body, err := encode(calls)
+	if err != nil {
+		return 0, fmt.Errorf("encode a call of %s: %w", calls[0].Method, err)
+	}
+	if err := c.limiter.Wait(parent); err != nil {
+		<-parent.Done() // the limiter fails early if it foresees the deadline
+		return 0, parent.Err()
+	}
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	reply := &replyReader{left: c.maxReply, timeout: c.timeout, silence: time.AfterFunc(c.timeout, cancel)}
+	defer reply.silence.Stop()
+
+	answered, err = c.exchange(ctx, body, reply, calls)
+	switch {
+	case err == nil:
+		return answered, nil
+	case ctx.Err() != nil:
+		c.CloseIdle() // whatever silenced this connection has probably hit the others
+		return 0, fmt.Errorf("%w for %s", ErrSilent, c.timeout)
+	case reply.left < 0:
+		return 0, fmt.Errorf("%w of %d bytes", ErrTooLarge, c.maxReply)
+	case reply.err != nil:
+		return 0, fmt.Errorf("the reply was cut short: %s", c.Quote(reply.err.Error()))
+	}
+	return 0, err
+}
+
+func (c *Client) exchange(ctx context.Context, body []byte, reply *replyReader, calls []Call) (int, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url.String(), bytes.NewReader(body))
+	if err != nil {
+		return 0, errors.New(c.Quote(withoutURL(err).Error()))
+	}
+	req.Header, req.Host = c.header.Clone(), c.header.Get("Host")
+	// Every call only reads. This entry, which is not sent, lets the transport
+	// repeat one if the server has just closed the idle connection.
+	req.Header["Idempotency-Key"] = nil
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return 0, errors.New(c.Quote(withoutURL(err).Error()))
+	}
+	defer func() { _ = resp.Body.Close() }()
+	reply.body = resp.Body
+	if resp.StatusCode == http.StatusOK {
+		return c.answer(reply, resp, calls)
+	}
+
+	page, _ := io.ReadAll(io.LimitReader(reply, maxErrorPage)) // the status is the news
+	reply.err = nil
+	status := c.statusError(resp, page)
+	if status.Busy() || status.Code == http.StatusUnauthorized {
+		return 0, status
+	}
+	// Some servers give a JSON-RPC error an HTTP status to match.
+	answered, err := c.answer(bytes.NewReader(page), resp, calls)
+	if _, isRPC := errors.AsType[*Error](err); isRPC || err == nil {
+		return answered, err
+	}
+	if slices.Contains(batchRefusals, status.Code) {
+		return 0, refusedError{status}
+	}
+	return 0, status
+}
+
+// batchRefusals are the statuses with which gateways turn down a batch.
+var batchRefusals = []int{
+	http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed,
+	http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusNotImplemented,
+}
+
+// answer decodes a reply. It counts only the calls before the first that went
+// unanswered, so that asking the rest again keeps them in order.
+func (c *Client) answer(reply io.Reader, resp *http.Response, calls []Call) (int, error) {
+	whole, err := decode(reply, calls)
+	if err != nil {
+		return 0, fmt.Errorf("%w: %s", ErrMalformed, c.Quote(err.Error()))
+	}
+	for i, call := range calls {
+		failure, failed := errors.AsType[*Error](call.Err)
+		if failed {
+			c.adopt(failure, resp)
+		}
+		switch {
+		case i > 0 && failed && failure.outOfRoom():
+			calls[i].Err = ErrTooLarge
+		case len(calls) > 1 && failed && failure.blamesBatch():
+			whole = failure
+		case !errors.Is(call.Err, errUnanswered):
+			continue
+		}
+		if i > 0 {
+			return i, nil
+		}
+		if whole == nil {
+			return 0, refusedError{fmt.Errorf("%w: %w", ErrMalformed, errUnanswered)}
+		}
+		if c.adopt(whole, resp); whole.Busy() {
+			return 0, whole
+		}
+		return 0, refusedError{whole}
+	}
+	return len(calls), nil
+}
+
+func (c *Client) statusError(resp *http.Response, page []byte) *StatusError {
+	e := &StatusError{Code: resp.StatusCode, retryAfter: retryAfter(resp.Header), detail: c.Quote(string(page))}
+	if to, err := resp.Location(); err == nil {
+		e.detail = "it redirects to " + c.Quote((&url.URL{Scheme: to.Scheme, Host: to.Host}).String()) + "; give the final URL instead"
+	}
+	return e
+}
+
+// A replyReader bounds a reply's size, as it is after decompression, and the
+// pauses in it. The time that the whole takes is not bounded.
+type replyReader struct {
+	body    io.Reader
+	left    int64 // negative once the limit is passed
+	timeout time.Duration
+	silence *time.Timer
+	err     error // how the connection failed
+}
+
+func (r *replyReader) Read(p []byte) (int, error) {
+	if r.left < 0 {
+		return 0, ErrTooLarge
+	}
+	r.silence.Reset(r.timeout)
+	n, err := r.body.Read(p)
+	r.silence.Stop() // time spent decoding is not the node's silence
+	if r.left -= int64(n); r.left < 0 {
+		return 0, ErrTooLarge
+	}
+	if err != io.EOF { //nolint:errorlint // readers return EOF itself
+		r.err = err
+	}
+	return n, err
+}
