@@ -4,8 +4,8 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -92,7 +92,7 @@ func (g *guard) Writer(ctx context.Context) (store.Writer, error) {
 	if g.mode == store.Read {
 		return nil, store.ErrReadOnly
 	}
-	if err := errors.Join(ctx.Err(), g.failure); err != nil {
+	if err := cmp.Or(ctx.Err(), g.failure); err != nil {
 		return nil, err
 	}
 	return &writer{guard: g, reader: reader{g.db, &g.root}, epoch: g.epoch.Add(1)}, nil
@@ -143,12 +143,13 @@ func (w *writer) Commit(b store.Batch) error {
 }
 
 func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error {
-	if err := errors.Join(c.Validate(), ctx.Err()); err != nil {
+	if err := cmp.Or(c.Validate(), ctx.Err()); err != nil {
 		return err
 	}
 	return w.write(func(db DB) error {
-		if r.Empty() {
-			return nil
+		// Clearing costs syncs and a compaction, which an empty range can do without.
+		if found, err := holdsRows(db, c, r); !found || err != nil {
+			return err
 		}
 		err := db.Clear(ctx, c, r)
 		if err == nil || ctx.Err() != nil {
@@ -157,6 +158,18 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 		w.guard.failure = explain(err)
 		return w.guard.failure
 	})
+}
+
+func holdsRows(v View, c store.Column, r store.Range) (bool, error) {
+	if r.Empty() {
+		return false, nil
+	}
+	it, err := v.Iterate(c, r)
+	if err != nil {
+		return false, err
+	}
+	page, _, err := it.Fill(nil, 1)
+	return len(page) > 0, cmp.Or(err, it.Close())
 }
 
 func (w *writer) write(do func(DB) error) error {
@@ -178,4 +191,18 @@ func (w *writer) write(do func(DB) error) error {
 
 func explain(err error) error {
 	return fmt.Errorf("cannot write to the database: %w; earlier commits are safe: free disk space or mend the cause, then start again", err)
+}
+
+// BulkWeight is the [Weight] from which writes go to disk as a sorted file. That
+// skips the log and the memtable, at the price of a few more syncs.
+const BulkWeight = 4 << 20
+
+// Weight is about the memory that writes would take in a memtable.
+func Weight(writes []store.Write) int {
+	const overhead = 32
+	n := overhead * len(writes)
+	for _, w := range writes {
+		n += len(w.Key) + len(w.Value)
+	}
+	return n
 }

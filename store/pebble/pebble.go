@@ -1,0 +1,130 @@
+// Package pebble keeps a database in a folder, on Pebble. It needs no C library.
+//
+// Pebble has one key space, so a stored key is the column's number in one byte
+// followed by the key.
+package pebble
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/internal/embedded"
+)
+
+const name = "pebble"
+
+// Open opens the database in a folder for writing, and creates it if need be.
+func Open(path string) (store.Store, error) {
+	return store.Open(context.Background(), path, store.Create, Engine())
+}
+
+// Engine returns the engine, for [store.Open].
+func Engine() store.Engine {
+	return store.Engine{Name: name, Open: func(_ context.Context, dir string, mode store.Mode) (store.Store, error) {
+		return OpenFS(vfs.Default, dir, mode)
+	}}
+}
+
+// OpenFS opens a database on a file system that a test controls, such as one
+// that loses power or fills up. Unlike [store.Open], it does not mark or lock
+// the folder.
+func OpenFS(fs vfs.FS, dir string, mode store.Mode) (store.Store, error) {
+	d := &database{dir: dir}
+	d.disk = &disk{FS: fs, readOnly: mode == store.Read}
+	d.options = options(d.disk, mode)
+
+	var err error
+	if d.db, err = pebble.Open(dir, d.options); errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return nil, store.ErrNotExist
+	} else if err != nil {
+		return nil, cmp.Or(d.disk.failure(), err)
+	}
+	d.source = d.db
+	if mode != store.Read {
+		d.disk.fail(d.removeSortedFiles())
+	}
+	if err := d.disk.failure(); err != nil {
+		_ = d.db.Close() // the first error is the cause
+		return nil, err
+	}
+	return embedded.New(name, mode, d), nil
+}
+
+func options(d *disk, mode store.Mode) *pebble.Options {
+	o := &pebble.Options{
+		FS:     d,
+		Logger: d,
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) {
+				if !errors.Is(err, pebble.ErrCancelledCompaction) {
+					d.fail(err)
+				}
+			},
+			DataCorruption: func(pebble.DataCorruptionInfo) {}, // the read that met it fails
+		},
+		ReadOnly:           mode == store.Read,
+		ErrorIfNotExists:   mode != store.Create,
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+
+		CacheSize:                   288 << 20, // memtables, indexes and filters count against it
+		MemTableSize:                32 << 20,
+		MemTableStopWritesThreshold: 3,
+		MaxOpenFiles:                1000,
+		MaxManifestFileSize:         16 << 20,
+
+		L0CompactionThreshold:      8,
+		L0StopWritesThreshold:      1000, // throttle does this job
+		LBaseMaxBytes:              512 << 20,
+		CompactionConcurrencyRange: func() (int, int) { return 1, min(max(runtime.GOMAXPROCS(0)/2, 1), 4) },
+	}
+	o.TargetFileSizes[0] = 16 << 20
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // deeper levels inherit it
+	o.Levels[0].IndexBlockSize = 32 << 10
+	// An ingestion then either is in the manifest when it returns, or has failed.
+	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
+	o.EnsureDefaults()
+	return o
+}
+
+type database struct {
+	view
+	db      *pebble.DB
+	dir     string
+	options *pebble.Options
+
+	logged      int // the weight of the commits that went through the log
+	unthrottled int // the weight of the commits since throttle last looked
+}
+
+func (d *database) Snapshot() embedded.Snapshot {
+	s := d.db.NewSnapshot()
+	return view{s, d.disk}
+}
+
+func (d *database) Close() error {
+	var err error
+	if d.logged >= embedded.BulkWeight {
+		err = d.db.Flush() // or each later reader would replay the log
+	}
+	return errors.Join(err, d.db.Close())
+}
+
+// appendKey appends the stored form of a key.
+func appendKey(buf []byte, c store.Column, key []byte) []byte {
+	return append(append(buf, byte(c)), key...)
+}
+
+// bounds returns the stored form of a range.
+func bounds(c store.Column, r store.Range) (start, end []byte) {
+	if r.End == nil {
+		return appendKey(nil, c, r.Start), appendKey(nil, c+1, nil)
+	}
+	return appendKey(nil, c, r.Start), appendKey(nil, c, r.End)
+}

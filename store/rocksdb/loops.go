@@ -1,0 +1,191 @@
+//go:build rocksdb && cgo
+
+package rocksdb
+
+/*
+// Where librocksdb depends on jemalloc, as conda-forge's does, the loader would
+// take operator new from jemalloc and malloc_usable_size from libc, and RocksDB
+// crashes when it hands one's memory to the other. A program that depends on
+// libstdc++ itself gets its operator new, which always agrees with malloc.
+#cgo linux LDFLAGS: -Wl,--no-as-needed -lstdc++
+
+#cgo noescape chainfollow_get
+#cgo nocallback chainfollow_get
+#include "loops.h"
+*/
+import "C"
+
+import (
+	"encoding/binary"
+	"errors"
+	"iter"
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"github.com/linxGnu/grocksdb"
+
+	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/internal/embedded"
+)
+
+// handle returns the C object inside one of grocksdb's wrappers, which offer no
+// accessor for it.
+func handle[Wrapper any](w *Wrapper) unsafe.Pointer {
+	return reflect.ValueOf(w).Elem().FieldByName("c").UnsafePointer()
+}
+
+func chars(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(b))) }
+
+func length(b []byte) C.size_t { return C.size_t(len(b)) }
+
+func failure(message *C.char) error {
+	if message == nil {
+		return nil
+	}
+	defer C.rocksdb_free(unsafe.Pointer(message))
+	return errors.New(C.GoString(message))
+}
+
+// A view reads the newest state, or a snapshot if it has one.
+type view struct {
+	native  *C.rocksdb_t
+	columns [store.Columns]*C.chainfollow_family
+	reading *C.rocksdb_readoptions_t
+	at      *C.rocksdb_snapshot_t
+}
+
+func newView(db *grocksdb.DB, families []*grocksdb.ColumnFamilyHandle) view {
+	v := view{native: (*C.rocksdb_t)(handle(db)), reading: C.rocksdb_readoptions_create()}
+	for c, family := range families {
+		v.columns[c] = (*C.chainfollow_family)(handle(family))
+	}
+	return v
+}
+
+func (v view) snapshot() *view {
+	v.at = C.rocksdb_create_snapshot(v.native)
+	v.reading = C.rocksdb_readoptions_create()
+	C.rocksdb_readoptions_set_snapshot(v.reading, v.at)
+	return &v
+}
+
+func (v *view) destroy() { C.rocksdb_readoptions_destroy(v.reading) }
+
+// Close releases a snapshot.
+func (v *view) Close() error {
+	v.destroy()
+	C.rocksdb_release_snapshot(v.native, v.at)
+	return nil
+}
+
+func (v *view) Get(c store.Column, key []byte) ([]byte, error) {
+	var buffer [256]byte
+	found := C.chainfollow_get(v.native, v.reading, v.columns[c], chars(key), length(key), chars(buffer[:]), length(buffer[:]))
+	switch {
+	case found.found == 0:
+		return nil, failure(found.error)
+	case found.value.pin == nil:
+		return append([]byte{}, buffer[:found.value.size]...), nil
+	}
+	defer C.rocksdb_pinnableslice_destroy(found.value.pin)
+	return C.GoBytes(unsafe.Pointer(found.value.data), C.int(found.value.size)), nil
+}
+
+func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
+	values := make([][]byte, 0, len(keys))
+	found := make([]C.chainfollow_value, min(len(keys), C.CHAINFOLLOW_MAX_KEYS))
+	var page embedded.Page
+	for some := range slices.Chunk(keys, C.CHAINFOLLOW_MAX_KEYS) {
+		page = page[:0]
+		for _, key := range some {
+			page = page.Append(key, nil)
+		}
+		count := C.size_t(len(some))
+		err := failure(C.chainfollow_get_many(v.native, v.reading, v.columns[c], chars(page), count, &found[0]))
+		for _, f := range found[:count] {
+			var value []byte
+			if f.pin != nil {
+				value = C.GoBytes(unsafe.Pointer(f.data), C.int(f.size))
+			}
+			values = append(values, value)
+		}
+		C.chainfollow_release(&found[0], count)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+func (v *view) Iterate(c store.Column, r store.Range) (embedded.Iterator, error) {
+	var reverse C.int
+	if r.Reverse {
+		reverse = 1
+	}
+	scan := C.chainfollow_scan_open(v.native, v.at, v.columns[c], chars(r.Start), length(r.Start), chars(r.End), length(r.End), reverse)
+	if scan == nil {
+		return nil, errors.New("out of memory")
+	}
+	return iterator{scan}, nil
+}
+
+type iterator struct{ scan *C.chainfollow_scan }
+
+func (it iterator) Fill(page embedded.Page, limit int) (embedded.Page, bool, error) {
+	for size := embedded.PageBytes; ; {
+		page = slices.Grow(page, size)
+		filled := C.chainfollow_scan_fill(it.scan, chars(page), C.size_t(size), C.int(limit))
+		if size = int(filled.size); filled.rows > 0 || filled.more == 0 {
+			return page[:size], filled.more != 0, failure(filled.error)
+		}
+	}
+}
+
+func (it iterator) Close() error {
+	C.chainfollow_scan_close(it.scan)
+	return nil
+}
+
+// log commits a batch of at most size bytes through the write-ahead log.
+func (v *view) log(b store.Batch, size int, options *grocksdb.WriteOptions) error {
+	batch := C.rocksdb_writebatch_create_with_params(C.size_t(size), 0, 0, 0)
+	defer C.rocksdb_writebatch_destroy(batch)
+	for c, writes := range b {
+		for page := range paginate(writes) {
+			C.chainfollow_batch_add(batch, v.columns[c], chars(page), length(page))
+		}
+	}
+	var message *C.char
+	C.rocksdb_write(v.native, (*C.rocksdb_writeoptions_t)(handle(options)), batch, &message)
+	return failure(message)
+}
+
+func addToFile(w *grocksdb.SSTFileWriter, writes []store.Write) error {
+	file := (*C.rocksdb_sstfilewriter_t)(handle(w))
+	for page := range paginate(writes) {
+		if err := failure(C.chainfollow_file_add(file, chars(page), length(page))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// paginate yields writes in pages, which share one buffer.
+func paginate(writes []store.Write) iter.Seq[embedded.Page] {
+	return func(yield func(embedded.Page) bool) {
+		page := make(embedded.Page, 0, min(embedded.Weight(writes[:min(len(writes), 4096)]), 2*embedded.PageBytes))
+		for i, w := range writes {
+			row := len(page)
+			if page = page.Append(w.Key, w.Value); w.Value == nil {
+				binary.NativeEndian.PutUint32(page[row+4:], C.CHAINFOLLOW_DELETE)
+			}
+			if len(page) >= embedded.PageBytes || i == len(writes)-1 {
+				if !yield(page) {
+					return
+				}
+				page = page[:0]
+			}
+		}
+	}
+}

@@ -1,0 +1,144 @@
+//go:build rocksdb && cgo
+
+package rocksdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/linxGnu/grocksdb"
+
+	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/internal/embedded"
+)
+
+// Available reports whether RocksDB is built into the program.
+const Available = true
+
+// Engine returns the engine, for [store.Open].
+func Engine() store.Engine { return store.Engine{Name: name, Open: open} }
+
+var familyNames = [store.Columns]string{store.State: "default", store.Inverse: "inverse"}
+
+// RocksDB's memory is this cache, which holds indexes and filters too, and the
+// memtables below.
+const cacheBytes = 192 << 20
+
+const commonOptions = `
+	max_open_files=1000; max_file_opening_threads=1;
+	max_log_file_size=4194304; keep_log_file_num=4; stats_dump_period_sec=0; stats_persist_period_sec=0;
+	max_manifest_file_size=16777216; max_total_wal_size=134217728;
+	bytes_per_sync=1048576; allow_concurrent_memtable_write=false;
+	compression=kLZ4Compression; max_bytes_for_level_base=536870912;
+	level0_slowdown_writes_trigger=24; level0_stop_writes_trigger=28;
+	memtable_op_scan_flush_trigger=10000;`
+
+var familyOptions = [store.Columns]string{
+	store.State: `write_buffer_size=33554432; max_write_buffer_number=3; level0_file_num_compaction_trigger=8;
+		memtable_whole_key_filtering=true; memtable_prefix_bloom_size_ratio=0.02;`,
+	store.Inverse: `write_buffer_size=16777216; max_write_buffer_number=2;`,
+}
+
+type database struct {
+	view
+	dir        string
+	db         *grocksdb.DB
+	families   []*grocksdb.ColumnFamilyHandle
+	options    []*grocksdb.Options
+	durably    *grocksdb.WriteOptions
+	logged     int      // the weight of the commits that went through the log
+	destructor []func() // of each object in C's heap, in order of creation
+}
+
+func (d *database) own(destroy func()) { d.destructor = append(d.destructor, destroy) }
+
+func open(_ context.Context, dir string, mode store.Mode) (store.Store, error) {
+	if _, err := os.Stat(filepath.Join(dir, "CURRENT")); mode != store.Create && errors.Is(err, fs.ErrNotExist) {
+		return nil, store.ErrNotExist
+	}
+	d := &database{dir: dir}
+	if err := d.open(mode); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return embedded.New(name, mode, d), nil
+}
+
+func (d *database) open(mode store.Mode) (err error) {
+	if err := d.configure(mode); err != nil {
+		return err
+	}
+	if mode == store.Read {
+		d.db, d.families, err = grocksdb.OpenDbForReadOnlyColumnFamilies(d.options[0], d.dir, familyNames[:], d.options, false)
+	} else {
+		d.db, d.families, err = grocksdb.OpenDbColumnFamilies(d.options[0], d.dir, familyNames[:], d.options)
+	}
+	if err != nil {
+		return err
+	}
+	d.own(d.db.Close)
+	for _, family := range d.families {
+		d.own(family.Destroy)
+	}
+	d.view = newView(d.db, d.families)
+	d.own(d.view.destroy)
+
+	d.durably = grocksdb.NewDefaultWriteOptions()
+	d.own(d.durably.Destroy)
+	d.durably.SetSync(true)
+	if mode == store.Read {
+		return nil
+	}
+	return d.removeSortedFile()
+}
+
+func (d *database) configure(mode store.Mode) error {
+	cache := grocksdb.NewLRUCache(cacheBytes)
+	d.own(cache.Destroy)
+	for _, own := range familyOptions {
+		o, err := grocksdb.GetOptionsFromString(nil, fmt.Sprintf(
+			"create_if_missing=%[1]t; create_missing_column_families=%[1]t; max_background_jobs=%d; %s %s",
+			mode == store.Create, min(max(runtime.GOMAXPROCS(0), 2), 6), commonOptions, own))
+		if err != nil {
+			return err
+		}
+		d.own(o.Destroy)
+		d.options = append(d.options, o)
+
+		table := grocksdb.NewDefaultBlockBasedTableOptions()
+		d.own(table.Destroy)
+		table.SetFormatVersion(6)
+		table.SetBlockCache(cache)
+		table.SetFilterPolicy(grocksdb.NewBloomFilterFull(10))
+		table.SetCacheIndexAndFilterBlocks(true)
+		table.SetPinL0FilterAndIndexBlocksInCache(true)
+		// In partitions, a filter that has left the cache costs a read 4 KiB
+		// instead of megabytes.
+		table.SetIndexType(grocksdb.KTwoLevelIndexSearchIndexType)
+		table.SetPartitionFilters(true)
+		o.SetBlockBasedTableFactory(table)
+		// Files that are mostly tombstones slow scans down until they are compacted.
+		o.AddCompactOnDeletionCollectorFactoryDelRatio(0, 0, 0.7)
+	}
+	return nil
+}
+
+func (d *database) Snapshot() embedded.Snapshot { return d.snapshot() }
+
+func (d *database) Close() error {
+	if d.logged >= embedded.BulkWeight {
+		wait := grocksdb.NewDefaultFlushOptions()
+		defer wait.Destroy()
+		wait.SetWait(true)
+		// This only spares later readers a replay of the log, so it may fail.
+		_ = d.db.FlushCFs(d.families, wait)
+	}
+	for i := len(d.destructor) - 1; i >= 0; i-- {
+		d.destructor[i]()
+	}
+	return nil
+}
