@@ -150,7 +150,7 @@ func (r *replyReader) Read(p []byte) (int, error) {
 	if r.left -= int64(n); r.left < 0 {
 		return 0, ErrTooLarge
 	}
-	if err != io.EOF { //nolint:errorlint // readers return EOF itself
+	if err != io.EOF {
 		r.err = err
 	}
 	return n, err
