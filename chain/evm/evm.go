@@ -1,0 +1,78 @@
+// Package evm follows Ethereum, its L2s and its side chains over JSON-RPC.
+//
+// [New] returns a source of headers and of the logs that a [Filter] selects,
+// with transactions and receipts on request. [Call] reads a contract's state
+// from within [chain.Map].
+package evm
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+)
+
+// Kind is the [chain.Identity.Kind] of every EVM chain.
+const Kind = "evm"
+
+// Config says what to follow. Only RPC.URLs is required. Filter, Start,
+// Transactions and Receipts are part of the source's identity, so a database
+// refuses a change to them.
+type Config struct {
+	RPC    chain.RPC
+	Filter Filter
+	// Start is the number of the first block.
+	Start uint64
+	// Transactions asks for all transactions of each block.
+	Transactions bool
+	// Receipts asks for the transactions, each with its receipt.
+	Receipts bool
+	// ByHash asks for the logs of every block by its hash, and never by range. It
+	// is slow, and for providers whose answers to ranges cannot be believed.
+	ByHash bool
+	// Poll tunes polling and prefetching. Its Timeout is by default none, as
+	// RPC.Timeout already notices a silent node.
+	Poll chain.PollOptions
+}
+
+// New returns the source that cfg describes. It does no I/O.
+func New(cfg Config) (chain.Source[Block], error) {
+	nodes, err := newNodes(cfg)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Poll.Timeout = cmp.Or(cfg.Poll.Timeout, chain.NoTimeout)
+	return chain.Poll(cfg.Poll, nodes...), nil
+}
+
+func newNodes(cfg Config) ([]chain.Node[Block], error) {
+	cfg.Filter = cfg.Filter.canonical()
+	cfg.Transactions = cfg.Transactions || cfg.Receipts
+	if len(cfg.Filter.Topics) > maxTopics {
+		return nil, fmt.Errorf("the filter has %d positions for topics, and a log has at most %d: list alternatives within one position",
+			len(cfg.Filter.Topics), maxTopics)
+	}
+	clients, err := jsonrpc.New(cfg.RPC)
+	if err != nil {
+		return nil, err
+	}
+	nodes := make([]chain.Node[Block], len(clients))
+	for i, client := range clients {
+		nodes[i] = &node{cfg: cfg, query: cfg.Filter.query(), rpc: client, patience: patience}
+	}
+	return nodes, nil
+}
+
+// contents says what the source leaves in a block.
+func (cfg *Config) contents() string {
+	terms := cfg.Filter.describe()
+	switch {
+	case cfg.Receipts:
+		terms = append(terms, "receipts")
+	case cfg.Transactions:
+		terms = append(terms, "transactions")
+	}
+	return strings.Join(terms, " ")
+}
