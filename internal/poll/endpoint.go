@@ -1,0 +1,122 @@
+package poll
+
+import (
+	"fmt"
+	"time"
+)
+
+// An endpoint is what the machine knows of one node.
+type endpoint struct {
+	index int
+	name  string
+
+	// up says that it has been looked at since it last failed, and may be used.
+	up         bool
+	identified bool
+	// head is its newest block that has really been fetched.
+	head            Header
+	first, earliest uint64
+	refused         refusal
+	// vouched is the slot below which it is known to be on the leader's branch.
+	vouched uint64
+
+	probeState
+	failureState
+
+	busy, limit int // fetches under way, and how many may be
+	sizes       [modes]sizer
+}
+
+// A refusal is what a node said of pruning when asked, rather than in its status.
+type refusal struct {
+	floor, lowest uint64
+	until         time.Duration
+}
+
+type failureState struct {
+	// err is its latest failure. It stays until the endpoint has been of use
+	// again, so one that shows its head and serves no blocks does not look well.
+	err          error
+	failingSince time.Duration
+	failures     int
+	fatal        bool
+	atWork       bool // some failure was not in a look at the head
+	// epoch rises with each failure, so that the calls that were under way
+	// together count as one.
+	epoch        int
+	heldUntil    time.Duration // Retry-After
+	shunnedUntil time.Duration
+	silence      error
+}
+
+// end returns the slot after its head, and 0 if it has no blocks.
+func (e *endpoint) end() uint64 {
+	if e.head.isOrigin() {
+		return 0
+	}
+	return e.head.Slot + 1
+}
+
+func (e *endpoint) silent() error {
+	if e.silence == nil {
+		e.silence = fmt.Errorf("%s has answered nothing for %s", e.name, Silence)
+	}
+	return e.silence
+}
+
+// floor returns the lowest slot worth asking e for.
+func (m *Machine[P]) floor(e *endpoint) uint64 {
+	if m.now < e.refused.until {
+		return max(e.earliest, e.refused.floor)
+	}
+	return e.earliest
+}
+
+func (m *Machine[P]) reachable(e *endpoint) bool {
+	return e.up || e.err == nil || !e.fatal && !m.due(e.failingSince+Patience)
+}
+
+// fail takes e out of use until it has been looked at again, after a pause.
+func (m *Machine[P]) fail(e *endpoint, c Call, fault Fault, err error, after time.Duration) {
+	if fault == Throttled {
+		e.heldUntil = max(e.heldUntil, m.now+min(after, MaxRetryAfter))
+	} else if fault != NotReady {
+		e.identified = false
+	}
+	if c.epoch != e.epoch && m.now >= e.heldUntil {
+		return
+	}
+
+	pause := Backoff(e.failures)
+	switch fault {
+	case NotReady:
+		pause /= 10
+	case Fatal:
+		pause = MaxBackoff
+	default:
+		e.limit = max(1, e.limit/2)
+		// A node that hangs costs a timeout each time, so prefer others for long.
+		e.shunnedUntil = m.now + pause + 10*(m.now-c.at)
+	}
+	if e.err == nil {
+		e.failingSince = c.at
+	}
+	e.err = fmt.Errorf("%s: %w", e.name, err)
+	e.up, e.fatal, e.atWork = false, fault == Fatal, e.atWork || !c.probe
+	e.pollAt = max(m.now+pause, e.heldUntil)
+	if c.epoch == e.epoch {
+		e.failures++
+		if fault != NotReady {
+			m.cfg.Log.Warn("endpoint failed", "endpoint", e.name, "error", err, "retry_in", e.pollAt-m.now)
+		}
+	}
+	e.epoch++
+}
+
+// recover notes that e has been of use.
+func (e *endpoint) recover() {
+	e.failures = 0
+	if e.up {
+		e.err, e.atWork = nil, false
+	}
+}
