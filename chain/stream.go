@@ -49,7 +49,7 @@ func (s *stream[B]) run(ctx context.Context, emit func(...Event[B]) error) error
 		var err error
 		s.update(ctx, func() {
 			s.machine.Applied()
-			events = s.take(events[:0])
+			events = s.take(events)
 			done, err = s.machine.Done()
 		})
 		switch {
@@ -58,6 +58,7 @@ func (s *stream[B]) run(ctx context.Context, emit func(...Event[B]) error) error
 				return err
 			}
 			clear(events)
+			events = events[:0]
 		case done:
 			return fromStop(err)
 		default:
