@@ -1,9 +1,7 @@
 package cometbft
 
 import (
-	"encoding/json"
 	"time"
-	"unicode/utf8"
 
 	"github.com/chainfollow/chainfollow/chain"
 )
@@ -104,21 +102,4 @@ type Attribute struct {
 	Value string `json:"value"`
 	// Index says that the application wants the attribute to be searchable.
 	Index bool `json:"index"`
-}
-
-// MarshalJSON adds "key_base64" or "value_base64" where the bytes are not UTF-8,
-// since a JSON string cannot hold those.
-func (a Attribute) MarshalJSON() ([]byte, error) {
-	binary := func(s string) []byte {
-		if utf8.ValidString(s) {
-			return nil
-		}
-		return []byte(s)
-	}
-	type plain Attribute
-	return json.Marshal(struct {
-		plain
-		KeyBytes   []byte `json:"key_base64,omitempty"`
-		ValueBytes []byte `json:"value_base64,omitempty"`
-	}{plain(a), binary(a.Key), binary(a.Value)})
 }

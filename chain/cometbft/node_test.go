@@ -1,13 +1,12 @@
 package cometbft
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
 	"testing"
 
-	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -150,9 +149,6 @@ func TestBinaryAttributeKeepsItsBytes(t *testing.T) {
 	value, _ := event.Get("k")
 	assert.Equal(t, "\xff\x00\x80", value)
 	assert.Equal(t, value, body.TxResults()[0].Result.Events[0].Attributes[0].Value)
-	encoded, err := json.Marshal(event.Attributes[0])
-	require.NoError(t, err)
-	assert.JSONEq(t, `{"key":"k","value":"\ufffd\u0000\ufffd","value_base64":"/wCA","index":false}`, string(encoded))
 }
 
 func TestTextAttributesUnderAnOldVersionStayText(t *testing.T) {
@@ -230,7 +226,7 @@ func FuzzBlock(f *testing.F) {
 	f.Fuzz(func(t *testing.T, blockJSON, resultsJSON []byte) {
 		var block wireBlock
 		var results wireResults
-		if jsonv2.Unmarshal(blockJSON, &block) != nil || jsonv2.Unmarshal(resultsJSON, &results) != nil {
+		if json.Unmarshal(blockJSON, &block) != nil || json.Unmarshal(resultsJSON, &results) != nil {
 			return
 		}
 		got, err := new(node).assemble(2, &block, &results)
@@ -250,12 +246,12 @@ func FuzzStatusAndHeaders(f *testing.F) {
 	f.Add(resultOf(fake, "blockchain"))
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		var status wireStatus
-		if jsonv2.Unmarshal(reply, &status) == nil && status.check() == nil {
+		if json.Unmarshal(reply, &status) == nil && status.check() == nil {
 			require.NotNil(t, status.Sync)
 			hasTextEvents(status.Node.Version)
 		}
 		var metas wireMetas
-		if jsonv2.Unmarshal(reply, &metas) != nil || metas.at(2) == nil {
+		if json.Unmarshal(reply, &metas) != nil || metas.at(2) == nil {
 			return
 		}
 		if header, err := place(metas.at(2).ID.Hash, metas.at(2).Header, 2, false); err == nil {
