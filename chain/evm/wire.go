@@ -36,7 +36,7 @@ func (q *quantity) UnmarshalText(text []byte) error {
 type amount struct{ n *big.Int }
 
 func (a *amount) UnmarshalText(text []byte) error {
-	if d := digits(text); len(d) < len(text) && len(d) > 0 && len(d) <= 2*len(Word{}) && d[0] != '-' {
+	if d := digits(text); len(d) < len(text) && len(d) > 0 && len(d) <= 2*len(Word{}) && d[0] != '-' && d[0] != '+' {
 		var ok bool
 		if a.n, ok = new(big.Int).SetString(string(d), 16); ok {
 			return nil
