@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cometbft/cometbft/crypto/tmhash"
+	"github.com/cometbft/cometbft/libs/bytes"
 	cmtjson "github.com/cometbft/cometbft/libs/json"
 	"github.com/cometbft/cometbft/proto/tendermint/version"
 	coretypes "github.com/cometbft/cometbft/rpc/core/types"
@@ -35,6 +36,8 @@ type fake struct {
 	lowest   int64
 	blocks   []*types.Block // from height 1
 	requests [][]string     // the methods of each
+	// before, if set, runs before each call, and may fail the whole request.
+	before func() error
 	// tamper, if set, may replace the "result" or "error" member of a response.
 	tamper func(method string, height int64, member string) string
 }
@@ -61,19 +64,27 @@ func (f *fake) grow(n int, branch string) {
 }
 
 func (f *fake) add(txs ...types.Tx) {
-	block := types.MakeBlock(int64(len(f.blocks)+1), txs, new(types.Commit), nil)
+	var parent chain.Point
+	if len(f.blocks) > 0 {
+		parent = f.point(uint64(len(f.blocks)))
+	}
+	f.blocks = append(f.blocks, makeBlock(parent, 123, txs...))
+}
+
+func makeBlock(parent chain.Point, nonce uint64, txs ...types.Tx) *types.Block {
+	block := types.MakeBlock(int64(parent.Slot+1), txs, new(types.Commit), nil)
 	block.Version, block.ChainID = version.Consensus{Block: 11, App: 2}, "fake-1"
-	block.Time = time.Unix(1_700_000_000+block.Height, 123).UTC()
-	for i, field := range []*[]byte{
-		(*[]byte)(&block.ValidatorsHash), (*[]byte)(&block.NextValidatorsHash), (*[]byte)(&block.ConsensusHash),
-		(*[]byte)(&block.AppHash), (*[]byte)(&block.LastResultsHash), (*[]byte)(&block.ProposerAddress),
+	block.Time = time.Unix(1_700_000_000+block.Height, int64(nonce)).UTC()
+	for i, field := range []*bytes.HexBytes{
+		&block.ValidatorsHash, &block.NextValidatorsHash, &block.ConsensusHash,
+		&block.AppHash, &block.LastResultsHash, &block.ProposerAddress,
 	} {
 		*field = tmhash.Sum([]byte{byte(i)})
 	}
-	if len(f.blocks) > 0 {
-		block.LastBlockID = blockID(f.blocks[len(f.blocks)-1])
+	if !parent.IsOrigin() {
+		block.LastBlockID = blockID([]byte(parent.Hash))
 	}
-	f.blocks = append(f.blocks, block)
+	return block
 }
 
 // fork replaces the blocks from a height on.
@@ -83,8 +94,8 @@ func (f *fake) fork(height int, branch string) {
 	f.grow(n, branch)
 }
 
-func blockID(b *types.Block) types.BlockID {
-	return types.BlockID{Hash: b.Hash(), PartSetHeader: types.PartSetHeader{Total: 1, Hash: b.DataHash}}
+func blockID(hash []byte) types.BlockID {
+	return types.BlockID{Hash: hash, PartSetHeader: types.PartSetHeader{Total: 1, Hash: tmhash.Sum(hash)}}
 }
 
 func (f *fake) point(height uint64) chain.Point {
@@ -113,6 +124,10 @@ func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var methods, responses []string
 	for _, call := range calls {
+		if f.before != nil && f.before() != nil {
+			http.Error(w, "try later", http.StatusServiceUnavailable)
+			return
+		}
 		height, _ := strconv.ParseInt(call.Params["height"]+call.Params["minHeight"], 10, 64)
 		last, _ := strconv.ParseInt(call.Params["maxHeight"], 10, 64)
 		member := f.answer(call.Method, height, last)
@@ -166,7 +181,7 @@ func (f *fake) answer(method string, height, last int64) string {
 		}
 		var info coretypes.ResultBlockchainInfo
 		for _, block := range slices.Backward(f.blocks[max(height-1, last-20):last]) {
-			info.BlockMetas = append(info.BlockMetas, &types.BlockMeta{BlockID: blockID(block), Header: block.Header})
+			info.BlockMetas = append(info.BlockMetas, &types.BlockMeta{BlockID: blockID(block.Hash()), Header: block.Header})
 		}
 		return result(info)
 	case height > head:
@@ -174,7 +189,7 @@ func (f *fake) answer(method string, height, last int64) string {
 	case height < f.lowest:
 		return failure("height %d is not available, lowest height is %d", height, f.lowest)
 	case method == "block":
-		return result(coretypes.ResultBlock{BlockID: blockID(f.blocks[height-1]), Block: f.blocks[height-1]})
+		return result(coretypes.ResultBlock{BlockID: blockID(f.blocks[height-1].Hash()), Block: f.blocks[height-1]})
 	}
 	// Each result's data is its transaction, which shows whose result it is.
 	var results []map[string]any

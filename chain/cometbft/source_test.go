@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/laws/sourcetest"
 )
 
 // follow streams from a point up to the head, and returns the events.
@@ -131,4 +133,44 @@ func TestHugeSlowReplyThatIsCutShortOnce(t *testing.T) {
 	cfg.RPC.MaxReply = huge
 	_, err = follow(t, cfg, chain.Point{})
 	require.ErrorContains(t, err, "over the size limit")
+}
+
+func TestConformance(t *testing.T) {
+	var made sync.Map // hash to *types.Block
+	hash := func(b sourcetest.Block) chain.Hash {
+		var txs []types.Tx
+		if b.Data != "" {
+			txs = append(txs, types.Tx(b.Data))
+		}
+		block := makeBlock(chain.Point{Slot: b.Slot - 1, Hash: b.Parent}, b.Nonce, txs...)
+		made.Store(chain.Hash(block.Hash()), block)
+		return chain.Hash(block.Hash())
+	}
+	require.NoError(t, sourcetest.Check(t.Context(), sourcetest.Subject[Block]{
+		Shape:  sourcetest.Shape{First: 1, Hash: hash},
+		Prunes: true,
+		Open: func(_ context.Context, model *sourcetest.Node) (chain.Source[Block], error) {
+			f := newFake(t, 0)
+			f.before = func() error {
+				now, err := model.Answer()
+				f.blocks, f.lowest = f.blocks[:0], int64(now.Earliest())
+				for height := range uint64(now.Len()) {
+					b, _ := now.At(height + 1)
+					block, _ := made.Load(b.Hash)
+					f.blocks = append(f.blocks, block.(*types.Block))
+				}
+				return err
+			}
+			cfg := at(f.URL)
+			cfg.Poll.Interval = 10 * time.Millisecond
+			return New(cfg)
+		},
+		// The result's copy of the transaction shows that the two belong together.
+		Data: func(b Block) string {
+			if len(b.Txs) == 0 {
+				return ""
+			}
+			return string(b.Txs[0].Result.Data)
+		},
+	}))
 }
