@@ -276,3 +276,21 @@ func TestAFetchStopsAtItsWeight(t *testing.T) {
 	assert.Len(t, run.Blocks, logsAtOnce)
 	assert.Greater(t, run.Bytes, 2*logsAtOnce*len(Word{}))
 }
+
+func TestASparseRunIsOfOneBranchThoughTheChainForksMeanwhile(t *testing.T) {
+	before := newBranch(1000, 5000)
+	after := before[:50].grow(1000, "after", 5000)
+	f := serve(t, before.answer)
+	n := newNode(t, f.config())
+	f.locked(func() {
+		f.answer = func(q question) any {
+			if number, ok := q.number(); ok && number == 90 {
+				f.answer = after.answer
+			}
+			return before.answer(q)
+		}
+	})
+	span := chain.Span{From: 90, To: 110, Deep: true, Sparse: true}
+	run, _ := n.Fetch(t.Context(), span)
+	requireTrue(t, before, span, run)
+}
