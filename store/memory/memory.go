@@ -11,14 +11,14 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/internal/embedded"
+	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
 const name = "memory"
 
 // New returns an empty store, whose rows are gone once it is closed.
 func New() store.Store {
-	return embedded.New(name, store.Create, newDatabase())
+	return guard.New(name, store.Create, newDatabase())
 }
 
 // Engine returns an engine for locations such as "memory://a". Its databases can
@@ -52,7 +52,7 @@ func (s *shelf) open(_ context.Context, location string, mode store.Mode) (store
 	if !lock() {
 		return nil, store.ErrLocked
 	}
-	return embedded.New(name, mode, locked{db, unlock}), nil
+	return guard.New(name, mode, locked{db, unlock}), nil
 }
 
 type locked struct {
@@ -77,7 +77,9 @@ func newDatabase() *database {
 	return db
 }
 
-func (db *database) Snapshot() embedded.Snapshot { return db.newest.Load() }
+func (db *database) Snapshot() (guard.Snapshot, error) { return db.newest.Load(), nil }
+
+func (db *database) Writer(context.Context) (guard.Writer, error) { return db, nil }
 
 func (db *database) Get(c store.Column, key []byte) ([]byte, error) {
 	return db.newest.Load().Get(c, key)
@@ -87,7 +89,7 @@ func (db *database) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
 	return db.newest.Load().GetMany(c, keys)
 }
 
-func (db *database) Iterate(c store.Column, r store.Range) (embedded.Iterator, error) {
+func (db *database) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {
 	return db.newest.Load().Iterate(c, r)
 }
 
@@ -116,7 +118,7 @@ func (db *database) Clear(_ context.Context, c store.Column, r store.Range) erro
 	last := db.newest.Load()
 	next := *last
 	next[c] = clone(next[c])
-	walk(last[c], r, func(doomed row) bool {
+	walk(last[c], guard.Closed(r), func(doomed row) bool {
 		next[c].Delete(doomed)
 		return true
 	})
@@ -151,24 +153,22 @@ func (v *version) Get(c store.Column, key []byte) ([]byte, error) {
 }
 
 func (v *version) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
-	return embedded.GetEach(v, c, keys)
+	return guard.GetEach(v, c, keys)
 }
 
-func (v *version) Iterate(c store.Column, r store.Range) (embedded.Iterator, error) {
-	r.Start, r.End = bytes.Clone(r.Start), bytes.Clone(r.End)
-	return &iterator{v[c], r}, nil
+func (v *version) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {
+	return &iterator{v[c], guard.Closed(r)}, nil
 }
 
 func (*version) Close() error { return nil }
 
+// walk visits the rows of a range that has no nil bound.
 func walk(t *tree, r store.Range, yield func(row) bool) {
 	within := func(at row) bool { return r.Contains(at.key) && yield(at) }
 	switch {
 	case t == nil:
 	case !r.Reverse:
 		t.Ascend(row{key: r.Start}, within)
-	case r.End == nil:
-		t.Reverse(within)
 	default:
 		t.Descend(row{key: r.End}, func(at row) bool { return bytes.Equal(at.key, r.End) || within(at) })
 	}
@@ -179,11 +179,11 @@ type iterator struct {
 	rest store.Range
 }
 
-func (it *iterator) Fill(page embedded.Page, limit int) (_ embedded.Page, more bool, _ error) {
+func (it *iterator) Fill(page guard.Page, limit int) (_ guard.Page, more bool, _ error) {
 	walk(it.tree, it.rest, func(at row) bool {
 		page = page.Append(at.key, at.value)
 		limit--
-		if more = limit == 0 || len(page) >= embedded.PageBytes; more {
+		if more = limit == 0 || len(page) >= guard.PageBytes; more {
 			it.rest = it.rest.After(at.key)
 		}
 		return !more

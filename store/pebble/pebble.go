@@ -15,7 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/internal/embedded"
+	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
 const name = "pebble"
@@ -54,7 +54,7 @@ func OpenFS(fs vfs.FS, dir string, mode store.Mode) (store.Store, error) {
 		_ = d.db.Close() // the first error is the cause
 		return nil, err
 	}
-	return embedded.New(name, mode, d), nil
+	return guard.New(name, mode, d), nil
 }
 
 func options(d *disk, mode store.Mode) *pebble.Options {
@@ -103,14 +103,13 @@ type database struct {
 	unthrottled int // the weight of the commits since throttle last looked
 }
 
-func (d *database) Snapshot() embedded.Snapshot {
-	s := d.db.NewSnapshot()
-	return view{s, d.disk}
-}
+func (d *database) Snapshot() (guard.Snapshot, error) { return view{d.db.NewSnapshot(), d.disk}, nil }
+
+func (d *database) Writer(context.Context) (guard.Writer, error) { return d, nil }
 
 func (d *database) Close() error {
 	var err error
-	if d.logged >= embedded.BulkWeight {
+	if d.logged >= guard.BulkWeight {
 		err = d.db.Flush() // or each later reader would replay the log
 	}
 	return errors.Join(err, d.db.Close())

@@ -7,7 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/internal/embedded"
+	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
 // A view reads the database or a snapshot. Once the disk has failed it refuses
@@ -32,10 +32,10 @@ func (v view) Get(c store.Column, key []byte) ([]byte, error) {
 }
 
 func (v view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
-	return embedded.GetEach(v, c, keys)
+	return guard.GetEach(v, c, keys)
 }
 
-func (v view) Iterate(c store.Column, r store.Range) (embedded.Iterator, error) {
+func (v view) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {
 	start, end := bounds(c, r)
 	it, err := v.source.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: end})
 	if err != nil {
@@ -53,8 +53,8 @@ type iterator struct {
 	move, next func() bool
 }
 
-func (it *iterator) Fill(page embedded.Page, limit int) (embedded.Page, bool, error) {
-	for ; limit > 0 && len(page) < embedded.PageBytes; limit-- {
+func (it *iterator) Fill(page guard.Page, limit int) (guard.Page, bool, error) {
+	for ; limit > 0 && len(page) < guard.PageBytes; limit-- {
 		if !it.move() {
 			return page, false, cmp.Or(it.disk.failure(), it.Error())
 		}

@@ -13,15 +13,15 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/internal/embedded"
+	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
 func (d *database) Commit(b store.Batch) error {
-	weight := embedded.Weight(b[store.State]) + embedded.Weight(b[store.Inverse])
+	weight := guard.Weight(b[store.State]) + guard.Weight(b[store.Inverse])
 	err := d.throttle(weight)
 	switch {
 	case err != nil:
-	case weight >= embedded.BulkWeight:
+	case weight >= guard.BulkWeight:
 		err = d.ingest(b)
 	default:
 		err = d.log(b, weight)
@@ -33,7 +33,7 @@ func (d *database) Commit(b store.Batch) error {
 // Pebble's own stall lets ingested files pass, and cannot be woken by a failure.
 func (d *database) throttle(weight int) error {
 	const maxSublevels = 24
-	if d.unthrottled += weight; d.unthrottled >= embedded.BulkWeight {
+	if d.unthrottled += weight; d.unthrottled >= guard.BulkWeight {
 		d.unthrottled = 0
 		for d.disk.failure() == nil && d.db.Metrics().Levels[0].Sublevels >= maxSublevels {
 			time.Sleep(20 * time.Millisecond)

@@ -26,7 +26,7 @@ import (
 	"github.com/linxGnu/grocksdb"
 
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/internal/embedded"
+	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
 // handle returns the C object inside one of grocksdb's wrappers, which offer no
@@ -95,7 +95,7 @@ func (v *view) Get(c store.Column, key []byte) ([]byte, error) {
 func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
 	values := make([][]byte, 0, len(keys))
 	found := make([]C.chainfollow_value, min(len(keys), C.CHAINFOLLOW_MAX_KEYS))
-	var page embedded.Page
+	var page guard.Page
 	for some := range slices.Chunk(keys, C.CHAINFOLLOW_MAX_KEYS) {
 		page = page[:0]
 		for _, key := range some {
@@ -118,7 +118,7 @@ func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
 	return values, nil
 }
 
-func (v *view) Iterate(c store.Column, r store.Range) (embedded.Iterator, error) {
+func (v *view) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {
 	var reverse C.int
 	if r.Reverse {
 		reverse = 1
@@ -132,8 +132,8 @@ func (v *view) Iterate(c store.Column, r store.Range) (embedded.Iterator, error)
 
 type iterator struct{ scan *C.chainfollow_scan }
 
-func (it iterator) Fill(page embedded.Page, limit int) (embedded.Page, bool, error) {
-	for size := embedded.PageBytes; ; {
+func (it iterator) Fill(page guard.Page, limit int) (guard.Page, bool, error) {
+	for size := guard.PageBytes; ; {
 		page = slices.Grow(page, size)
 		filled := C.chainfollow_scan_fill(it.scan, chars(page), C.size_t(size), C.int(limit))
 		if size = int(filled.size); filled.rows > 0 || filled.more == 0 {
@@ -157,7 +157,7 @@ func (v *view) log(b store.Batch, size int, options *grocksdb.WriteOptions) erro
 		}
 	}
 	var message *C.char
-	C.rocksdb_write(v.native, (*C.rocksdb_writeoptions_t)(handle(options)), batch, &message)
+	C.rocksdb_write(v.native, (*C.rocksdb_writeoptions_t)(handle(options)), batch, &message) //nolint:gocritic // about code that cgo generates
 	return failure(message)
 }
 
@@ -172,15 +172,15 @@ func addToFile(w *grocksdb.SSTFileWriter, writes []store.Write) error {
 }
 
 // paginate yields writes in pages, which share one buffer.
-func paginate(writes []store.Write) iter.Seq[embedded.Page] {
-	return func(yield func(embedded.Page) bool) {
-		page := make(embedded.Page, 0, min(embedded.Weight(writes[:min(len(writes), 4096)]), 2*embedded.PageBytes))
+func paginate(writes []store.Write) iter.Seq[guard.Page] {
+	return func(yield func(guard.Page) bool) {
+		page := make(guard.Page, 0, min(guard.Weight(writes[:min(len(writes), 4096)]), 2*guard.PageBytes))
 		for i, w := range writes {
 			row := len(page)
 			if page = page.Append(w.Key, w.Value); w.Value == nil {
 				binary.NativeEndian.PutUint32(page[row+4:], C.CHAINFOLLOW_DELETE)
 			}
-			if len(page) >= embedded.PageBytes || i == len(writes)-1 {
+			if len(page) >= guard.PageBytes || i == len(writes)-1 {
 				if !yield(page) {
 					return
 				}

@@ -14,7 +14,7 @@ import (
 	"github.com/linxGnu/grocksdb"
 
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/internal/embedded"
+	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
 // Available reports whether RocksDB is built into the program.
@@ -65,7 +65,7 @@ func open(_ context.Context, dir string, mode store.Mode) (store.Store, error) {
 	if err := d.open(mode); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
-	return embedded.New(name, mode, d), nil
+	return guard.New(name, mode, d), nil
 }
 
 func (d *database) open(mode store.Mode) (err error) {
@@ -85,7 +85,7 @@ func (d *database) open(mode store.Mode) (err error) {
 		d.own(family.Destroy)
 	}
 	d.view = newView(d.db, d.families)
-	d.own(d.view.destroy)
+	d.own(d.destroy)
 
 	d.durably = grocksdb.NewDefaultWriteOptions()
 	d.own(d.durably.Destroy)
@@ -127,10 +127,12 @@ func (d *database) configure(mode store.Mode) error {
 	return nil
 }
 
-func (d *database) Snapshot() embedded.Snapshot { return d.snapshot() }
+func (d *database) Snapshot() (guard.Snapshot, error) { return d.snapshot(), nil }
+
+func (d *database) Writer(context.Context) (guard.Writer, error) { return d, nil }
 
 func (d *database) Close() error {
-	if d.logged >= embedded.BulkWeight {
+	if d.logged >= guard.BulkWeight {
 		wait := grocksdb.NewDefaultFlushOptions()
 		defer wait.Destroy()
 		wait.SetWait(true)

@@ -3,7 +3,6 @@
 package rocksdb
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -14,13 +13,13 @@ import (
 	"github.com/linxGnu/grocksdb"
 
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/internal/embedded"
+	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
 func (d *database) Commit(b store.Batch) error {
-	state, inverse := embedded.Weight(b[store.State]), embedded.Weight(b[store.Inverse])
+	state, inverse := guard.Weight(b[store.State]), guard.Weight(b[store.Inverse])
 	// The C API cannot ingest into two column families in one atomic step.
-	if state >= embedded.BulkWeight && inverse == 0 {
+	if state >= guard.BulkWeight && inverse == 0 {
 		return d.ingest(b[store.State])
 	}
 	d.logged += state + inverse
@@ -84,10 +83,8 @@ func (d *database) removeSortedFile() error {
 	return nil
 }
 
-var pastEveryKey = bytes.Repeat([]byte{0xff}, store.MaxKey+1)
-
 func (d *database) Clear(ctx context.Context, c store.Column, r store.Range) error {
-	r = r.Intersect(store.Range{End: pastEveryKey})
+	r = guard.Closed(r)
 	if err := d.db.DeleteRangeCF(d.durably, d.families[c], r.Start, r.End); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package embedded
+package guard
 
 import (
 	"errors"

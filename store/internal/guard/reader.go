@@ -1,6 +1,7 @@
-package embedded
+package guard
 
 import (
+	"bytes"
 	"encoding/binary"
 	"sync"
 
@@ -10,8 +11,9 @@ import (
 // An Iterator hands over a range's rows a page at a time. The user's code then
 // runs on a copy, with no lock held, and is free to call anything.
 type Iterator interface {
-	// Fill appends the next rows to an empty page. It stops after limit rows or
-	// at about PageBytes, and reports whether there may be more.
+	// Fill appends the next rows to an empty page, and reports whether there may
+	// be more. It stops after limit rows or at about PageBytes, unless each call
+	// costs a round trip.
 	Fill(page Page, limit int) (filled Page, more bool, err error)
 	Close() error
 }
@@ -119,3 +121,16 @@ func (r reader) iterate(c store.Column, rows store.Range) (Iterator, *scope, err
 	}
 	return it, r.scope.child(it.Close), nil
 }
+
+// Closed returns the same keys as a range of its own, with no nil bound.
+func Closed(r store.Range) store.Range {
+	if r.End == nil {
+		r.End = pastEveryKey
+	} else {
+		r.End = bytes.Clone(r.End)
+	}
+	r.Start = append([]byte{}, r.Start...)
+	return r
+}
+
+var pastEveryKey = bytes.Repeat([]byte{0xff}, store.MaxKey+1)

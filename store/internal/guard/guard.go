@@ -1,11 +1,12 @@
-// Package embedded makes a [store.Store] of an engine that runs in this process.
-// It does what is the same for all of them: it checks arguments, fences
-// writers, and keeps every call away from what has been closed.
-package embedded
+// Package guard makes a [store.Store] of a bare engine. It does what is the same
+// for all of them: it checks arguments, fences the writers of one store, and
+// keeps every call away from what has been closed.
+package guard
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -14,14 +15,20 @@ import (
 )
 
 // A DB is a bare engine. It gets only valid columns, batches that are valid and
-// not empty, and ranges that are not empty. Commit and Clear never overlap, and
-// whatever it has handed out is closed once, before the DB is.
+// not empty, and ranges that are not empty. Writer, Commit and Clear never
+// overlap, and each snapshot and iterator is closed once, before the DB is.
 type DB interface {
+	Snapshot() (Snapshot, error)
+	Writer(ctx context.Context) (Writer, error)
+	Close() error
+}
+
+// A Writer changes a DB, as [store.Writer] describes. It gets no more writes
+// once one has failed.
+type Writer interface {
 	View
-	Snapshot() Snapshot
 	Commit(b store.Batch) error
 	Clear(ctx context.Context, c store.Column, r store.Range) error
-	Close() error
 }
 
 // A View reads a DB, as [store.Reader] describes.
@@ -74,7 +81,10 @@ func (g *guard) Snapshot() (store.Snapshot, error) {
 		return nil, err
 	}
 	defer g.root.leave()
-	view := g.db.Snapshot()
+	view, err := g.db.Snapshot()
+	if err != nil {
+		return nil, err
+	}
 	return snapshot{reader{view, g.root.child(view.Close)}}, nil
 }
 
@@ -92,14 +102,23 @@ func (g *guard) Writer(ctx context.Context) (store.Writer, error) {
 	if g.mode == store.Read {
 		return nil, store.ErrReadOnly
 	}
+	if passing(g.failure) {
+		g.failure = nil
+	}
 	if err := cmp.Or(ctx.Err(), g.failure); err != nil {
 		return nil, err
 	}
-	return &writer{guard: g, reader: reader{g.db, &g.root}, epoch: g.epoch.Add(1)}, nil
+	epoch := g.epoch.Add(1)
+	bare, err := g.db.Writer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &writer{guard: g, bare: bare, reader: reader{bare, &g.root}, epoch: epoch}, nil
 }
 
 type writer struct {
 	guard  *guard
+	bare   Writer
 	reader reader
 	epoch  uint64
 }
@@ -131,11 +150,11 @@ func (w *writer) Commit(b store.Batch) error {
 	if err := b.Validate(); err != nil {
 		return err
 	}
-	return w.write(func(db DB) error {
+	return w.write(func() error {
 		if len(b[store.State])+len(b[store.Inverse]) == 0 {
 			return nil
 		}
-		if err := db.Commit(b); err != nil {
+		if err := w.bare.Commit(b); err != nil {
 			w.guard.failure = explain(err)
 		}
 		return w.guard.failure
@@ -146,12 +165,12 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 	if err := cmp.Or(c.Validate(), ctx.Err()); err != nil {
 		return err
 	}
-	return w.write(func(db DB) error {
+	return w.write(func() error {
 		// Clearing costs syncs and a compaction, which an empty range can do without.
-		if found, err := holdsRows(db, c, r); !found || err != nil {
+		if found, err := holdsRows(w.bare, c, r); !found || err != nil {
 			return err
 		}
-		err := db.Clear(ctx, c, r)
+		err := w.bare.Clear(ctx, c, r)
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -172,7 +191,7 @@ func holdsRows(v View, c store.Column, r store.Range) (bool, error) {
 	return len(page) > 0, cmp.Or(err, it.Close())
 }
 
-func (w *writer) write(do func(DB) error) error {
+func (w *writer) write(do func() error) error {
 	g := w.guard
 	g.writing.Lock()
 	defer g.writing.Unlock()
@@ -186,10 +205,19 @@ func (w *writer) write(do func(DB) error) error {
 	case g.failure != nil:
 		return g.failure
 	}
-	return do(g.db)
+	return do()
+}
+
+// passing reports whether err ends with its writer. Any other failed write
+// lasts until the database is opened again.
+func passing(err error) bool {
+	return errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrFenced) || errors.Is(err, store.ErrClosed)
 }
 
 func explain(err error) error {
+	if passing(err) {
+		return err
+	}
 	return fmt.Errorf("cannot write to the database: %w; earlier commits are safe: free disk space or mend the cause, then start again", err)
 }
 
