@@ -133,7 +133,7 @@ func (g gossip) CheckTx(ctx context.Context, req *abci.RequestCheckTx) (*abci.Re
 	replies, err := askAll(g.apps, func(m *member) (*abci.ResponseCheckTx, error) { return m.client.CheckTx(ctx, req) })
 	if err != nil {
 		// The mempool would panic on an error, perhaps on a goroutine of its own.
-		return &abci.ResponseCheckTx{Code: 1, Codespace: "devnet", Log: err.Error()}, nil //nolint:nilerr // see above
+		return &abci.ResponseCheckTx{Code: 1, Codespace: "devnet", Log: err.Error()}, nil
 	}
 	return replies[0], nil
 }

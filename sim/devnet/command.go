@@ -65,7 +65,7 @@ func run(cmd *cobra.Command, cfg Config) error {
 	d, err := Start(ctx, cfg)
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // an interrupt is a normal end
+			return nil // an interrupt is a normal end
 		}
 		return err
 	}

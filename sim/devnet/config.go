@@ -175,6 +175,9 @@ func checkGenesis(genesis *types.GenesisDoc) error {
 		if v.PubKey == nil {
 			return fmt.Errorf("validator %d of the genesis has no pub_key", i+1)
 		}
+		if slices.ContainsFunc(genesis.Validators[:i], func(other types.GenesisValidator) bool { return other.PubKey.Equals(v.PubKey) }) {
+			return fmt.Errorf("validator %d is listed twice in the genesis", i+1)
+		}
 		if v.Power < 0 || v.Power > types.MaxTotalVotingPower-total {
 			return fmt.Errorf("the power %d is out of range: powers are positive and add up to at most %d",
 				v.Power, types.MaxTotalVotingPower)

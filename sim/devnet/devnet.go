@@ -39,7 +39,7 @@ type Net struct {
 
 	// life ends when the devnet is closed, or when it halts because an
 	// application failed.
-	life context.Context //nolint:containedctx // the lifetime of the devnet, not of a request
+	life context.Context
 	stop context.CancelCauseFunc
 
 	// mu is held by whoever changes the chain. The standard RPC reads the
@@ -82,6 +82,10 @@ func (d *Net) start() (err error) {
 			return err
 		}
 		d.remotes = append(d.remotes, r)
+		d.running.Go(func() {
+			<-d.life.Done()
+			r.close()
+		})
 	}
 	if err := d.bus.Start(); err != nil {
 		return err
@@ -114,9 +118,6 @@ func (d *Net) Close() {
 	d.running.Wait()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, r := range d.remotes {
-		_ = r.Stop()
-	}
 	_ = d.bus.Stop()
 }
 

@@ -43,7 +43,7 @@ func (d *Net) DoubleSign(ctx context.Context, address string) error {
 		if err != nil {
 			return err
 		}
-		return d.produce(n, contents{evidence: proof})
+		return d.accuse(n, proof)
 	})
 }
 
@@ -73,8 +73,20 @@ func (d *Net) LightClientAttack(ctx context.Context, address string, attack Atta
 		if err != nil {
 			return err
 		}
-		return d.produce(n, contents{evidence: proof})
+		return d.accuse(n, proof)
 	})
+}
+
+// accuse makes a block that carries the evidence.
+func (d *Net) accuse(n *node, proof types.Evidence) error {
+	if size, limit := evidenceSize(proof), n.state.ConsensusParams.Evidence.MaxBytes; size > limit {
+		return fmt.Errorf("the evidence takes %d bytes and a block may hold %d: raise evidence.max_bytes in the genesis", size, limit)
+	}
+	return d.produce(n, contents{evidence: proof})
+}
+
+func evidenceSize(proof types.Evidence) int64 {
+	return (&types.EvidenceData{Evidence: types.EvidenceList{proof}}).ByteSize()
 }
 
 func (n *node) attackEvidence(culprit seat, attack Attack, commonHeight int64) (types.Evidence, error) {
@@ -146,8 +158,7 @@ func (p *evidencePool) PendingEvidence(maxBytes int64) ([]types.Evidence, int64)
 	if p.dictated == nil {
 		return p.Pool.PendingEvidence(maxBytes)
 	}
-	data := types.EvidenceData{Evidence: types.EvidenceList{p.dictated}}
-	return data.Evidence, data.ByteSize()
+	return []types.Evidence{p.dictated}, evidenceSize(p.dictated)
 }
 
 // CheckEvidence has nothing to do: the pool verifies what it is sent on arrival,

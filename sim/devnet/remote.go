@@ -23,7 +23,8 @@ const startupWait = 20 * time.Second
 type remote struct {
 	abciclient.Client
 	address string
-	life    context.Context //nolint:containedctx // the executor passes no context of its own
+	life    context.Context // the devnet's: the executor passes no context of its own
+	busy    chan struct{}   // full during a call
 }
 
 func dial(life context.Context, address, transport string) (*remote, error) {
@@ -35,24 +36,35 @@ func dial(life context.Context, address, transport string) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{Client: client, address: address, life: life}
+	r := &remote{Client: client, address: address, life: life, busy: make(chan struct{}, 1)}
 
 	ctx, cancel := context.WithTimeoutCause(life, startupWait, fmt.Errorf("no answer over %s in %s", transport, startupWait))
 	defer cancel()
 	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, r.probe(ctx) },
 		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)))
 	if err == nil {
-		_, err = await(ctx, r, func() (*abci.ResponseEcho, error) {
-			if err := r.Start(); err != nil {
-				return nil, err
-			}
-			return r.Echo(ctx, "devnet")
-		})
+		_, err = await(ctx, r, func() (*remote, error) { return r, r.Start() })
+	}
+	if err == nil {
+		if _, err = await(ctx, r, func() (*abci.ResponseEcho, error) { return r.Echo(ctx, "devnet") }); err != nil {
+			r.close()
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the application at %q: %w; check that it runs, and speaks %s", address, err, transport)
 	}
 	return r, nil
+}
+
+// close lets a call end first, if it does so soon: CometBFT's socket client
+// panics when a reply arrives just as it stops.
+func (r *remote) close() {
+	select {
+	case r.busy <- struct{}{}:
+		defer func() { <-r.busy }()
+	case <-time.After(500 * time.Millisecond):
+	}
+	_ = r.Stop() // it has stopped already if the connection broke
 }
 
 // probe checks that something listens at the address.
@@ -70,12 +82,17 @@ func (r *remote) probe(ctx context.Context) error {
 
 // await waits for a call for as long as the application is there to answer it.
 func await[Reply any](ctx context.Context, r *remote, call func() (*Reply, error)) (*Reply, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	var (
 		reply *Reply
 		done  = make(chan error, 1)
 		lost  = errors.New("the connection was closed")
 	)
 	go func() {
+		r.busy <- struct{}{}
+		defer func() { <-r.busy }()
 		var err error
 		if reply, err = call(); reply == nil {
 			err = cmp.Or(err, lost)
