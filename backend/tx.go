@@ -1,0 +1,41 @@
+package backend
+
+import (
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/state"
+)
+
+// A Reader is a [*Tx] or a [*View]. It is for one goroutine, and lasts until
+// the function that it was given to returns.
+//
+// Table operations return no errors. After the first storage or decode error,
+// reads find nothing and writes do nothing, and that error fails the block or
+// the view, whatever its function returns.
+type Reader interface {
+	// Err returns that first error. Check it before acting on what was read.
+	Err() error
+	session() *state.Session
+}
+
+// A Tx reads and writes the tables for one block. Reads see its own writes.
+type Tx state.Session
+
+func (tx *Tx) session() *state.Session { return (*state.Session)(tx) }
+
+// Err implements [Reader].
+func (tx *Tx) Err() error { return tx.session().Err() }
+
+// SetMeta keeps a value, such as a root hash or a total, with the block's
+// rollback point, where History lists it. A restored block has no such point.
+func (tx *Tx) SetMeta(name, value string) { tx.session().SetMeta(name, value) }
+
+// A View reads the tables as they are at exactly one point.
+type View state.Session
+
+func (v *View) session() *state.Session { return (*state.Session)(v) }
+
+// Err implements [Reader].
+func (v *View) Err() error { return v.session().Err() }
+
+// Point returns the last block that the view's state includes.
+func (v *View) Point() chain.Point { return v.session().Point() }

@@ -1,0 +1,198 @@
+// Package state is what lies behind a backend's transaction: a buffer of the
+// State column that caches reads, collects the net writes of many blocks, and
+// can take any one block back.
+package state
+
+import (
+	"hash/maphash"
+
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// A Buffer is the State column as it will be once its writes are committed.
+// The bytes that it returns must not be changed. It is for one goroutine.
+//
+// Rows live in the active generation. When that has used half the budget it
+// becomes the previous one, whose rows move back as they are touched, and the
+// one before is dropped.
+type Buffer struct {
+	store            store.Reader
+	budget           int
+	seed             maphash.Seed // random, since a chain's users choose the keys
+	active, previous *generation
+	complete         bool // every row of the store is in a generation
+
+	dirty   []Row
+	pending int // the bytes of the dirty rows, when each was first written
+	taken   struct {
+		rows []Row
+		in   *generation
+	}
+	journal []step
+	order   *order // nil until the first scan
+}
+
+// A Row is a key's place in a buffer, until the next [Buffer.Take].
+type Row uint32
+
+// writeOverhead is what a row costs in a batch beyond its key and value.
+const writeOverhead = 64
+
+// NewBuffer returns a buffer over s. If s has no rows in any table, empty
+// spares it the reads of absent keys.
+func NewBuffer(s store.Reader, budget int, empty bool) *Buffer {
+	return &Buffer{store: s, budget: budget, seed: maphash.MakeSeed(), active: newGeneration(), complete: empty}
+}
+
+func (b *Buffer) hash(key []byte) uint32 { return uint32(maphash.Bytes(b.seed, key)) }
+
+// Row returns the place of key, without reading the store.
+func (b *Buffer) Row(key []byte) Row {
+	hash := b.hash(key)
+	row, ok := b.active.find(hash, key)
+	if ok {
+		return row
+	}
+	row = b.active.add(hash, key)
+	if value, ok := b.previous.peek(hash, key); ok {
+		b.active.entries[row].cell = b.stored(value)
+	} else if b.complete {
+		b.active.entries[row].cell = b.stored(nil)
+	}
+	return row
+}
+
+// peek returns the value of key if the generation, which may be nil, knows it.
+func (g *generation) peek(hash uint32, key []byte) (value []byte, ok bool) {
+	if g == nil {
+		return nil, false
+	}
+	row, ok := g.find(hash, key)
+	if !ok {
+		return nil, false
+	}
+	c := g.entries[row].cell
+	return g.valueOf(c), c.is(known)
+}
+
+// stored returns the cell of a key that has this value in the store.
+func (b *Buffer) stored(value []byte) cell {
+	c := b.active.cellOf(value)
+	if value == nil {
+		c.flags |= unstored
+	}
+	return c
+}
+
+func (b *Buffer) key(row Row) []byte { return b.active.at(b.active.entries[row].key) }
+
+// Load returns the row's value, or nil if it has none.
+func (b *Buffer) Load(row Row) ([]byte, error) {
+	e := &b.active.entries[row]
+	if !e.is(known) {
+		value, err := b.store.Get(store.State, b.key(row))
+		if err != nil {
+			return nil, err
+		}
+		e.cell = b.stored(value)
+	}
+	return b.active.valueOf(e.cell), nil
+}
+
+// Get returns the value of key, or nil if it has none.
+func (b *Buffer) Get(key []byte) ([]byte, error) { return b.Load(b.Row(key)) }
+
+// GetMany is Get for each key, with at most one read of the store.
+func (b *Buffer) GetMany(keys [][]byte) ([][]byte, error) {
+	rows := make([]Row, len(keys))
+	var missing []Row
+	for i, key := range keys {
+		if rows[i] = b.Row(key); !b.active.entries[rows[i]].is(known) {
+			missing = append(missing, rows[i])
+		}
+	}
+	err := b.fetch(missing, func(i int, c cell) { b.active.entries[missing[i]].cell = c })
+	if err != nil {
+		return nil, err
+	}
+	values := make([][]byte, len(keys))
+	for i, row := range rows {
+		values[i] = b.active.valueOf(b.active.entries[row].cell)
+	}
+	return values, nil
+}
+
+// fetch tells found what the store holds for each of the rows.
+func (b *Buffer) fetch(rows []Row, found func(i int, c cell)) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	keys := make([][]byte, len(rows))
+	for i, row := range rows {
+		keys[i] = b.key(row)
+	}
+	values, err := b.store.GetMany(store.State, keys)
+	if err != nil {
+		return err
+	}
+	for i, value := range values {
+		found(i, b.stored(value))
+	}
+	return nil
+}
+
+// Set gives the row a copy of value, or deletes it if value is nil.
+func (b *Buffer) Set(row Row, value []byte) {
+	e := &b.active.entries[row]
+	b.journal = append(b.journal, step{row, e.cell})
+	if !e.is(dirty) {
+		b.dirty = append(b.dirty, row)
+		b.pending += int(e.key.size) + len(value) + writeOverhead
+	}
+	c := b.active.cellOf(value)
+	c.flags |= dirty | e.flags&unstored
+	e.cell = c
+	if b.order != nil {
+		b.order.note(b.key(row), value != nil)
+	}
+}
+
+// Full reports whether it is time for [Buffer.Take], given the other bytes that
+// wait for the same commit. A batch is a small part of the budget, so that a
+// commit is over soon and the next blocks run beside it.
+func (b *Buffer) Full(other int) bool {
+	return b.pending+other >= b.budget/8 || b.worn()
+}
+
+func (b *Buffer) worn() bool { return b.active.size() >= b.budget/2 }
+
+// Size returns the bytes that the active generation holds.
+func (b *Buffer) Size() int { return b.active.size() }
+
+// Take returns the net writes since the last Take, in no order, and ends the
+// journal. The batch before must have landed. The buffer may be used while this
+// one is being committed.
+func (b *Buffer) Take() []store.Write {
+	g := b.active
+	writes := make([]store.Write, 0, len(b.dirty)+2) // the caller adds its own records
+	for _, row := range b.dirty {
+		e := &g.entries[row]
+		if e.is(live) || !e.is(unstored) {
+			writes = append(writes, store.Write{Key: g.at(e.key), Value: g.valueOf(e.cell)})
+		}
+		if e.flags &^= dirty | unstored; !e.is(live) {
+			e.flags |= unstored
+		}
+	}
+	b.dirty, b.taken.rows, b.taken.in = b.taken.rows[:0], b.dirty, g
+	b.pending = 0
+	b.Keep()
+	if b.order != nil {
+		b.order.take()
+	}
+	if b.worn() {
+		b.complete = b.complete && b.previous == nil
+		b.active, b.previous = newGeneration(), g
+	}
+	return writes
+}

@@ -1,0 +1,132 @@
+package state
+
+import (
+	"bytes"
+	"unsafe"
+)
+
+// A generation is a hash table of rows that only grows. It holds no pointer per
+// row, so the garbage collector does not walk it, and it never overwrites
+// bytes, so a journal or a commit under way can refer to them without a copy.
+type generation struct {
+	slots   []uint64 // a key's hash in the high half, its Row plus one in the low
+	entries []entry
+	chunks  [][]byte
+	filling int // the chunk that takes small strings
+	bytes   int
+}
+
+type entry struct {
+	key span
+	cell
+}
+
+// A cell is what is known of one key.
+type cell struct {
+	value span
+	flags flags
+}
+
+type flags uint8
+
+const (
+	known    flags = 1 << iota // live and value hold; if not, ask the store
+	live                       // the key has a value
+	dirty                      // written since the last batch was taken
+	unstored                   // absent from the store once taken batches have landed
+	visited                    // a mark that lasts for one walk of the journal
+)
+
+func (c cell) is(f flags) bool { return c.flags&f != 0 }
+
+// A span locates bytes in a generation's chunks.
+type span struct{ chunk, start, size uint32 }
+
+const (
+	minChunk = 512
+	maxChunk = 1 << 20
+)
+
+func newGeneration() *generation {
+	return &generation{slots: make([]uint64, 16), chunks: [][]byte{make([]byte, 0, minChunk)}}
+}
+
+func (g *generation) size() int {
+	return g.bytes + 8*len(g.slots) + cap(g.entries)*int(unsafe.Sizeof(entry{}))
+}
+
+func (g *generation) at(s span) []byte {
+	end := s.start + s.size
+	return g.chunks[s.chunk][s.start:end:end]
+}
+
+// valueOf returns nil for a cell that has no value.
+func (g *generation) valueOf(c cell) []byte {
+	if !c.is(live) {
+		return nil
+	}
+	return g.at(c.value)
+}
+
+// cellOf returns a known cell that holds a copy of value, or none if it is nil.
+func (g *generation) cellOf(value []byte) cell {
+	if value == nil {
+		return cell{flags: known}
+	}
+	return cell{g.keep(value), known | live}
+}
+
+func (g *generation) keep(b []byte) span {
+	g.bytes += len(b)
+	n := g.filling
+	if chunk := g.chunks[n]; len(b) > cap(chunk)-len(chunk) {
+		n = len(g.chunks)
+		size := min(2*cap(chunk), maxChunk)
+		if len(b) > maxChunk/16 {
+			size = len(b) // a chunk of its own, so that none is left half empty
+		} else {
+			g.filling = n
+		}
+		g.chunks = append(g.chunks, make([]byte, 0, max(size, len(b))))
+	}
+	start := len(g.chunks[n])
+	g.chunks[n] = append(g.chunks[n], b...)
+	return span{uint32(n), uint32(start), uint32(len(b))}
+}
+
+func (g *generation) find(hash uint32, key []byte) (Row, bool) {
+	mask := uint32(len(g.slots) - 1)
+	for i := hash & mask; g.slots[i] != 0; i = (i + 1) & mask {
+		slot := g.slots[i]
+		if row := Row(slot) - 1; uint32(slot>>32) == hash && bytes.Equal(g.at(g.entries[row].key), key) {
+			return row, true
+		}
+	}
+	return 0, false
+}
+
+// add takes a key that find did not find.
+func (g *generation) add(hash uint32, key []byte) Row {
+	if len(g.entries) >= len(g.slots)/8*5 {
+		old := g.slots
+		g.slots = make([]uint64, 2*len(old))
+		for _, slot := range old {
+			if slot != 0 {
+				g.place(slot)
+			}
+		}
+		g.entries = append(make([]entry, 0, len(g.slots)/8*5), g.entries...)
+	}
+	g.entries = append(g.entries, entry{key: g.keep(key)})
+	g.place(uint64(hash)<<32 | uint64(len(g.entries)))
+	return Row(len(g.entries) - 1)
+}
+
+func (g *generation) place(slot uint64) {
+	mask := uint32(len(g.slots) - 1)
+	i := uint32(slot>>32) & mask
+	for g.slots[i] != 0 {
+		i = (i + 1) & mask
+	}
+	g.slots[i] = slot
+}

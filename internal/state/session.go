@@ -1,0 +1,199 @@
+package state
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// MaxKey is the longest encoded key of a table.
+const MaxKey = 1024
+
+// A Session is one use of the tables by a backend or a reader. It remembers its
+// first error, so that none can be ignored. backend.Tx and backend.View are
+// defined as Session, which gives them its fields but not its methods.
+type Session struct {
+	layout *Layout
+	rows   rows    // nil outside Begin and End
+	buffer *Buffer // nil for a view of a snapshot
+	point  chain.Point
+	meta   map[string]string
+	err    error
+
+	spill  func() error
+	pinned int // scans and updates under way, which a spill would upset
+
+	lastTable *Table
+	lastID    uint16
+	key       [128]byte
+	value     []byte
+}
+
+type rows interface {
+	Get(key []byte) ([]byte, error)
+	GetMany(keys [][]byte) ([][]byte, error)
+	Scan(r store.Range, yield func(key, value []byte) bool) error
+}
+
+// column is the State column of a store.
+type column struct{ from store.Reader }
+
+func (c column) Get(key []byte) ([]byte, error) { return c.from.Get(store.State, key) }
+
+func (c column) GetMany(keys [][]byte) ([][]byte, error) { return c.from.GetMany(store.State, keys) }
+
+func (c column) Scan(r store.Range, yield func(key, value []byte) bool) error {
+	return c.from.Scan(store.State, r, yield)
+}
+
+// NewSession returns a session that can be begun and ended any number of times.
+func NewSession(l *Layout) *Session { return &Session{layout: l} }
+
+// Begin starts a use of b, which holds the state at p.
+func (s *Session) Begin(b *Buffer, p chain.Point) { s.rows, s.buffer, s.point = b, b, p }
+
+// BeginRead starts a use of r, which holds the state at p, that only reads.
+func (s *Session) BeginRead(r store.Reader, p chain.Point) { s.rows, s.point = column{r}, p }
+
+// SpillWith has commit called whenever the buffer is full, until End.
+func (s *Session) SpillWith(commit func() error) { s.spill = commit }
+
+// End returns the metadata that was set, and the first error.
+func (s *Session) End() (meta map[string]string, err error) {
+	meta, err = s.meta, s.err
+	s.rows, s.buffer, s.meta, s.err, s.spill, s.pinned = nil, nil, nil, nil, nil, 0
+	return meta, err
+}
+
+// Point returns the point given to Begin.
+func (s *Session) Point() chain.Point { return s.point }
+
+// Err returns the first error.
+func (s *Session) Err() error { return s.err }
+
+// Check records err, if any, as met in table t, and reports whether all is well.
+func (s *Session) Check(t *Table, err error) bool {
+	if err != nil {
+		s.fail(t, err)
+	}
+	return s.err == nil
+}
+
+func (s *Session) fail(t *Table, err error) {
+	if s.err == nil {
+		s.err = fmt.Errorf("table %s: %w", t.Name, err)
+	}
+}
+
+// SetMeta records a piece of a block's metadata.
+func (s *Session) SetMeta(name, value string) {
+	if s.meta == nil {
+		s.meta = map[string]string{}
+	}
+	s.meta[name] = value
+}
+
+// Key returns the prefix of t's keys, in scratch space that the next call reuses.
+func (s *Session) Key(t *Table) []byte {
+	if s.rows == nil {
+		panic("chainfollow: a Tx or View was used after the call that it was given to returned")
+	}
+	if t != s.lastTable {
+		id, err := s.layout.id(t)
+		if err != nil {
+			if s.err == nil {
+				s.err = err
+			}
+			return s.key[:PrefixSize]
+		}
+		s.lastTable, s.lastID = t, id
+	}
+	return binary.BigEndian.AppendUint16(s.key[:0], s.lastID)
+}
+
+// Value returns scratch space for the value of the next Set.
+func (s *Session) Value() []byte {
+	if s.value == nil {
+		s.value = make([]byte, 0, 64)
+	}
+	return s.value[:0]
+}
+
+// Fits reports whether a row can have this key. Any other key is absent.
+func Fits(key []byte) bool { return len(key) <= PrefixSize+MaxKey }
+
+// Get returns the value of key, and nil if it has none or after an error.
+func (s *Session) Get(t *Table, key []byte) []byte {
+	if s.err != nil || !Fits(key) {
+		return nil
+	}
+	value, err := s.rows.Get(key)
+	s.Check(t, err)
+	s.relieve(t)
+	return value
+}
+
+// GetMany is Get for keys that fit. After an error it returns no values.
+func (s *Session) GetMany(t *Table, keys [][]byte) [][]byte {
+	if s.err != nil {
+		return nil
+	}
+	values, err := s.rows.GetMany(keys)
+	s.Check(t, err)
+	s.relieve(t)
+	return values
+}
+
+// Scan calls yield for each row in r until it returns false or an error is met.
+func (s *Session) Scan(t *Table, r store.Range, yield func(key, value []byte) bool) {
+	if s.err != nil {
+		return
+	}
+	s.pinned++
+	err := s.rows.Scan(r, func(key, value []byte) bool { return yield(key, value) && s.err == nil })
+	s.pinned--
+	s.Check(t, err)
+}
+
+// Hold returns the row of key for a Set that must follow, if ok.
+func (s *Session) Hold(t *Table, key []byte) (row Row, ok bool) {
+	if !Fits(key) {
+		s.fail(t, fmt.Errorf("a key of %d bytes is longer than the limit of %d: store a hash of it", len(key)-PrefixSize, MaxKey))
+	}
+	if s.err != nil {
+		return 0, false
+	}
+	s.pinned++
+	return s.buffer.Row(key), true
+}
+
+// Load returns the value of a held row, and nil if it has none or on an error.
+func (s *Session) Load(t *Table, row Row) []byte {
+	value, err := s.buffer.Load(row)
+	s.Check(t, err)
+	return value
+}
+
+// Set gives a held row a value, or deletes it if that is nil.
+func (s *Session) Set(t *Table, row Row, value []byte) {
+	s.pinned--
+	if len(value) > store.MaxValue {
+		s.fail(t, fmt.Errorf("a value of %d bytes is larger than the limit of %d", len(value), store.MaxValue))
+	}
+	if s.err != nil {
+		return
+	}
+	s.buffer.Set(row, value)
+	if cap(value) > cap(s.value) && cap(value) <= maxChunk {
+		s.value = value
+	}
+	s.relieve(t)
+}
+
+func (s *Session) relieve(t *Table) {
+	if s.spill != nil && s.err == nil && s.pinned == 0 && s.buffer.Full(0) {
+		s.Check(t, s.spill())
+	}
+}

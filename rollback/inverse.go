@@ -1,0 +1,173 @@
+package rollback
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// A sum is the checksum of a change to the state: over its rows, H(key, after)
+// minus H(key, before), modulo 2^128. H is XXH3-128 of the key as a bytes field
+// and then the value, and zero for an absent row. The key names the table.
+type sum struct{ hi, lo uint64 }
+
+// A summer adds changes to a sum.
+type summer struct {
+	sum     sum
+	scratch []byte
+}
+
+func (s *summer) change(key, before, after []byte) {
+	row := wire.AppendBytes(s.scratch[:0], key)
+	var carry uint64
+	if after != nil {
+		s.scratch = append(row, after...)
+		h := xxh3.Hash128(s.scratch)
+		s.sum.lo, carry = bits.Add64(s.sum.lo, h.Lo, 0)
+		s.sum.hi, _ = bits.Add64(s.sum.hi, h.Hi, carry)
+	}
+	if before != nil {
+		s.scratch = append(row, before...)
+		h := xxh3.Hash128(s.scratch)
+		s.sum.lo, carry = bits.Sub64(s.sum.lo, h.Lo, 0)
+		s.sum.hi, _ = bits.Sub64(s.sum.hi, h.Hi, carry)
+	}
+}
+
+// A Recorder builds the ops of one block, a section for each part of the backend:
+//
+//	section    kind(number) content(bytes)
+//	displaced  content is a run of: key(bytes), then 0 if the row was absent, or
+//	           its value's length plus 1 (number) and the value
+//	own        content is what the backend's Follow returned
+type Recorder struct {
+	summer
+	ops, content []byte
+}
+
+const (
+	displacedSection = iota
+	ownSection
+)
+
+// Reset starts a block.
+func (r *Recorder) Reset() { r.sum, r.ops = sum{}, r.ops[:0] }
+
+func (r *Recorder) section(kind uint64, content []byte) error {
+	r.ops = wire.AppendBytes(binary.AppendUvarint(r.ops, kind), content)
+	if len(r.ops)+8 > store.MaxValue {
+		return fmt.Errorf("the block's inverse ops take %d bytes, more than the limit of %d", len(r.ops), store.MaxValue)
+	}
+	return nil
+}
+
+// Displaced records the changes to b since m, with the values that they displaced.
+func (r *Recorder) Displaced(b *state.Buffer, m state.Mark) error {
+	r.content = r.content[:0]
+	err := b.Changes(m, func(key, before, after []byte) {
+		r.change(key, before, after)
+		size := uint64(len(before))
+		if before != nil {
+			size++
+		}
+		r.content = append(binary.AppendUvarint(wire.AppendBytes(r.content, key), size), before...)
+	})
+	if err != nil {
+		return err
+	}
+	return r.section(displacedSection, r.content)
+}
+
+// A WrongRow is a row that a hand-written inverse left as it should not. A nil
+// value is an absent one.
+type WrongRow struct{ Key, Want, Got []byte }
+
+// Own records the changes to b since m, with the backend's own inverse. It
+// first tries that with apply, and returns a row that was not restored, if any.
+func (r *Recorder) Own(b *state.Buffer, m state.Mark, inverse []byte, apply func([]byte) error) (*WrongRow, error) {
+	if err := b.Changes(m, r.change); err != nil {
+		return nil, err
+	}
+	if err := r.section(ownSection, inverse); err != nil {
+		return nil, err
+	}
+	defer b.Revert(b.Mark())
+	if err := apply(bytes.Clone(r.ops[len(r.ops)-len(inverse):])); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrWrongInverse, err)
+	}
+	var wrong *WrongRow
+	err := b.Changes(m, func(key, want, got []byte) {
+		if wrong == nil || bytes.Compare(key, wrong.Key) < 0 {
+			wrong = &WrongRow{key, want, got}
+		}
+	})
+	return wrong, err
+}
+
+// Undo takes e's block back in b, which holds the state at that block, and
+// fails unless what really changed cancels the block's checksum. Own applies
+// the hand-written inverse of a part. After an error b is of no more use.
+func (e Entry) Undo(from store.Reader, b *state.Buffer, own func(part int, inverse []byte) error) error {
+	record, err := from.Get(store.Inverse, rowKey(opsRow, e.number))
+	if err != nil {
+		return err
+	}
+	m := b.Mark()
+	if err := applyOps(wire.Unseal(record, e.number), b, own); err != nil {
+		return fmt.Errorf("block %s: its inverse ops: %w", e.Point, err)
+	}
+	total := summer{sum: e.sum}
+	if err := b.Changes(m, total.change); err != nil {
+		return err
+	}
+	if total.sum != (sum{}) {
+		return fmt.Errorf("block %s: %w, so something else has written to its rows", e.Point, ErrMismatch)
+	}
+	b.Keep()
+	return nil
+}
+
+func applyOps(ops wire.Reader, b *state.Buffer, own func(part int, inverse []byte) error) error {
+	type section struct {
+		kind    uint64
+		content []byte
+	}
+	var sections []section
+	for ops.More() {
+		sections = append(sections, section{ops.Number(), ops.Bytes()})
+	}
+	err := ops.End()
+	for part := len(sections) - 1; part >= 0 && err == nil; part-- {
+		switch s := sections[part]; s.kind {
+		case displacedSection:
+			err = restore(wire.Read(s.content), b)
+		case ownSection:
+			err = own(part, s.content)
+		default:
+			err = wire.ErrDamaged
+		}
+	}
+	return err
+}
+
+func restore(rows wire.Reader, b *state.Buffer) error {
+	for rows.More() {
+		key := rows.Bytes()
+		var value []byte
+		if size := rows.Number(); size > 0 {
+			value = rows.Take(size - 1)
+		}
+		if len(key) < state.PrefixSize {
+			return wire.ErrDamaged
+		}
+		b.Set(b.Row(key), value)
+	}
+	return rows.End()
+}
