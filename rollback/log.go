@@ -47,8 +47,8 @@ func (l *Log) Tip() chain.Point {
 	return l.entries[len(l.entries)-1].Point
 }
 
-// Newest returns the entry of the tip, which must have one.
-func (l *Log) Newest() Entry { return l.entries[len(l.entries)-1] }
+// Below returns the entry n blocks below the tip.
+func (l *Log) Below(n int) Entry { return l.entries[len(l.entries)-1-n] }
 
 // Points returns those that a rollback can reach, the tip first.
 func (l *Log) Points() []chain.Point {
@@ -64,9 +64,12 @@ func (l *Log) Depth(p chain.Point) (int, error) {
 	if p == l.base {
 		return len(l.entries), nil
 	}
+	if !l.base.IsOrigin() && (p.IsOrigin() || p.Slot < l.base.Slot) {
+		return 0, l.Span().TooDeep()
+	}
 	i, ok := slices.BinarySearchFunc(l.entries, p.Slot, func(e Entry, slot uint64) int { return cmp.Compare(e.Point.Slot, slot) })
 	if !ok || l.entries[i].Point != p {
-		return 0, l.Span().Refuse(p)
+		return 0, l.Span().NotHeld()
 	}
 	return len(l.entries) - 1 - i, nil
 }
@@ -80,8 +83,8 @@ func (l *Log) Push(p chain.Point, meta map[string]string, r *Recorder) {
 	l.bytes += len(ops) + entryOverhead
 }
 
-// Pop removes the newest entry. None may be staged.
-func (l *Log) Pop() { l.entries = l.entries[:len(l.entries)-1] }
+// Pop removes the newest n entries. None may be staged.
+func (l *Log) Pop(n int) { l.entries = l.entries[:len(l.entries)-n] }
 
 // Prune drops all but the newest keep entries, and reports whether it had to.
 func (l *Log) Prune(keep int) bool {

@@ -109,10 +109,8 @@ func (s Span) Walk(from store.Reader, yield func(Entry) bool) error {
 	return err
 }
 
-// Refuse returns why a point that the span does not hold cannot be reached.
-func (s Span) Refuse(p chain.Point) error {
-	if !s.Base.IsOrigin() && (p.IsOrigin() || p.Slot < s.Base.Slot) {
-		return fmt.Errorf("%w, which reaches back to %s", ErrTooDeep, s.Base)
-	}
-	return fmt.Errorf("%w, from %s to %s", ErrNotHeld, s.Base, s.Tip)
-}
+// TooDeep returns [ErrTooDeep] with the span's bounds.
+func (s Span) TooDeep() error { return fmt.Errorf("%w, which reaches back to %s", ErrTooDeep, s.Base) }
+
+// NotHeld returns [ErrNotHeld] with the span's bounds.
+func (s Span) NotHeld() error { return fmt.Errorf("%w, from %s to %s", ErrNotHeld, s.Base, s.Tip) }

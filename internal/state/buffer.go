@@ -161,13 +161,11 @@ func (b *Buffer) Set(row Row, value []byte) {
 // wait for the same commit. A batch is a small part of the budget, so that a
 // commit is over soon and the next blocks run beside it.
 func (b *Buffer) Full(other int) bool {
-	return b.pending+other >= b.budget/8 || b.worn()
+	return b.pending+other >= b.budget/8 || b.Spent()
 }
 
-func (b *Buffer) worn() bool { return b.active.size() >= b.budget/2 }
-
-// Size returns the bytes that the active generation holds.
-func (b *Buffer) Size() int { return b.active.size() }
+// Spent reports whether the buffer cannot grow without a [Buffer.Take].
+func (b *Buffer) Spent() bool { return b.active.size() >= b.budget/2 }
 
 // Take returns the net writes since the last Take, in no order, and ends the
 // journal. The batch before must have landed. The buffer may be used while this
@@ -190,7 +188,7 @@ func (b *Buffer) Take() []store.Write {
 	if b.order != nil {
 		b.order.take()
 	}
-	if b.worn() {
+	if b.Spent() {
 		b.complete = b.complete && b.previous == nil
 		b.active, b.previous = newGeneration(), g
 	}

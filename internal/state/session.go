@@ -51,11 +51,14 @@ func (c column) Scan(r store.Range, yield func(key, value []byte) bool) error {
 // NewSession returns a session that can be begun and ended any number of times.
 func NewSession(l *Layout) *Session { return &Session{layout: l} }
 
-// Begin starts a use of b, which holds the state at p.
-func (s *Session) Begin(b *Buffer, p chain.Point) { s.rows, s.buffer, s.point = b, b, p }
+// Begin starts a use of b.
+func (s *Session) Begin(b *Buffer) { s.rows, s.buffer = b, b }
 
-// BeginRead starts a use of r, which holds the state at p, that only reads.
-func (s *Session) BeginRead(r store.Reader, p chain.Point) { s.rows, s.point = column{r}, p }
+// BeginRead starts a use of r that only reads.
+func (s *Session) BeginRead(r store.Reader) { s.rows = column{r} }
+
+// SetPoint records which point's state a view reads.
+func (s *Session) SetPoint(p chain.Point) { s.point = p }
 
 // SpillWith has commit called whenever the buffer is full, until End.
 func (s *Session) SpillWith(commit func() error) { s.spill = commit }
@@ -67,7 +70,7 @@ func (s *Session) End() (meta map[string]string, err error) {
 	return meta, err
 }
 
-// Point returns the point given to Begin.
+// Point returns the point given to SetPoint.
 func (s *Session) Point() chain.Point { return s.point }
 
 // Err returns the first error.

@@ -1,0 +1,120 @@
+package follower
+
+import (
+	"fmt"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/state"
+)
+
+// stage applies one event, and may leave a commit under way.
+func (r *Runner[B]) stage(e *chain.Event[B]) error {
+	if r.failed != nil {
+		return r.failed
+	}
+	if e.IsRollBack {
+		if err := r.rollBack(e.Point()); err != nil {
+			return fmt.Errorf("roll back to %s: %w", e.Point(), err)
+		}
+		return nil
+	}
+	if err := r.forward(e); err != nil {
+		return fmt.Errorf("block %s: %w", e.Point(), err)
+	}
+	if r.buffer.Full(r.log.Staged()) {
+		return r.flush()
+	}
+	return nil
+}
+
+func (r *Runner[B]) forward(e *chain.Event[B]) error {
+	switch tip := r.Tip(); {
+	case e.Hash == "":
+		return fmt.Errorf("%w: it has no hash", ErrNotLinked)
+	case e.Parent != tip.Hash:
+		return fmt.Errorf("%w %s: its parent is %.12q", ErrNotLinked, tip, e.Parent)
+	case e.Slot <= tip.Slot && !tip.IsOrigin():
+		return fmt.Errorf("%w %s: its slot is no higher", ErrNotLinked, tip)
+	}
+	was, before := r.head.phase, r.buffer.Mark()
+	r.head.phase = backend.Following
+	if e.Ahead >= uint64(r.head.window) {
+		r.head.phase = backend.Restoring
+	}
+	if err := r.applyBlock(&e.Block, r.head.phase != was); err != nil {
+		r.buffer.Revert(before)
+		r.head.phase = was
+		_ = r.init() // the block's error is the one to report, and a failed Init is retried
+		return err
+	}
+	r.buffer.Keep()
+	r.changed = true
+	r.next.Blocks++
+	return nil
+}
+
+// applyBlock changes the log only if it succeeds.
+func (r *Runner[B]) applyBlock(b *chain.Block[B], newPhase bool) error {
+	if newPhase || r.stale {
+		if err := r.init(); err != nil {
+			return err
+		}
+	}
+	if r.head.phase == backend.Restoring {
+		err := r.program.restore(r.buffer, b)
+		if err == nil {
+			r.log.Skip(b.Point())
+		}
+		return err
+	}
+	meta, err := r.program.follow(r.buffer, b)
+	if err == nil {
+		r.log.Push(b.Point(), meta, &r.program.recorder)
+		r.log.Prune(r.head.window)
+	}
+	return err
+}
+
+func (r *Runner[B]) rollBack(p chain.Point) error {
+	depth, err := r.log.Depth(p)
+	if err != nil || depth == 0 {
+		return err
+	}
+	if err := r.Commit(); err != nil {
+		return err
+	}
+	// Verification has to see what the store really holds, not what is cached.
+	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
+	tip := r.Tip()
+	if err = r.undo(depth); err != nil {
+		r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
+	}
+	if r.Tip() == tip || r.failed != nil {
+		return err
+	}
+	return either(err, r.init())
+}
+
+// undo commits once, unless memory makes it commit at verified blocks between.
+func (r *Runner[B]) undo(depth int) error {
+	invert := func(part int, inverse []byte) error { return r.program.invert(r.buffer, part, inverse) }
+	undone := 0 // since the last commit
+	for n := 1; n <= depth; n++ {
+		if err := r.log.Below(undone).Undo(r.writer, r.buffer, invert); err != nil {
+			return err
+		}
+		if undone++; n < depth && !r.buffer.Spent() {
+			continue
+		}
+		if n == depth {
+			r.next.RolledBack = depth
+		}
+		r.log.Pop(undone)
+		r.changed, undone = true, 0
+		if err := r.Commit(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

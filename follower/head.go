@@ -1,0 +1,123 @@
+package follower
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/rollback"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// The phases of a database that has no state to read.
+const (
+	// Empty is a database that is new, or has been reset.
+	Empty backend.Phase = "empty"
+	// Unfinished is one whose wipe, genesis or copy is under way or was cut
+	// short. The next writer wipes it.
+	Unfinished backend.Phase = "unfinished"
+)
+
+// format is the version of every stored layout. Changing one needs a migration.
+const format = 1
+
+// The follower's own records are in table 0 of the State column.
+var (
+	headKey     = []byte("\x00\x00head")
+	identityKey = []byte("\x00\x00identity")
+)
+
+// A head is the record that every commit writes. In the terms of package wire:
+//
+//	"chainfollow" format(number)
+//	phase(number: 0 unfinished, 1 restoring, 2 following) window(number)
+//	identity(word) first(number) count(number) base(point) tip(point) seal(seed 0)
+type head struct {
+	phase    backend.Phase
+	window   int
+	identity uint64 // the checksum of the identity record
+	span     rollback.Span
+}
+
+const magic = "chainfollow"
+
+var (
+	storedPhases = []backend.Phase{Unfinished, backend.Restoring, backend.Following}
+	errForeign   = errors.New("the database holds something other than a chainfollow state: name another")
+)
+
+func (h head) write() store.Write {
+	b := binary.AppendUvarint([]byte(magic), format)
+	b = binary.AppendUvarint(b, uint64(slices.Index(storedPhases, h.phase)))
+	b = binary.AppendUvarint(b, uint64(h.window))
+	b = binary.BigEndian.AppendUint64(b, h.identity)
+	b = binary.AppendUvarint(binary.AppendUvarint(b, h.span.First), h.span.Count)
+	b = wire.AppendPoint(wire.AppendPoint(b, h.span.Base), h.span.Tip)
+	return store.Write{Key: headKey, Value: wire.Seal(b, 0)}
+}
+
+func decodeHead(record []byte) (head, error) {
+	rest, ok := bytes.CutPrefix(record, []byte(magic))
+	if !ok {
+		return head{}, errForeign
+	}
+	if version, _ := binary.Uvarint(rest); version != format {
+		return head{}, fmt.Errorf("the database has format %d, and this program knows only %d: upgrade the program", version, format)
+	}
+	r := wire.Unseal(record, 0)
+	r.Take(uint64(len(magic)))
+	r.Number()
+	phase, window := r.Number(), r.Number()
+	h := head{window: int(window), identity: r.Word()}
+	h.span = rollback.Span{First: r.Number(), Count: r.Number(), Base: r.Point(), Tip: r.Point()}
+	if r.End() != nil || phase >= uint64(len(storedPhases)) || window > math.MaxInt32 {
+		return head{}, damaged("cursor")
+	}
+	h.phase = storedPhases[phase]
+	return h, nil
+}
+
+func damaged(record string) error {
+	return fmt.Errorf("the database's %s: %w: restore a backup, or reset it", record, wire.ErrDamaged)
+}
+
+func readHead(from store.Reader) (head, error) {
+	record, err := from.Get(store.State, headKey)
+	if err != nil {
+		return head{}, err
+	}
+	if record != nil {
+		return decodeHead(record)
+	}
+	for c := range store.Columns {
+		found := false
+		err := from.Scan(c, store.Range{}, func(_, _ []byte) bool {
+			found = true
+			return false
+		})
+		if err != nil {
+			return head{}, err
+		}
+		if found {
+			return head{}, errForeign
+		}
+	}
+	return head{phase: Empty}, nil
+}
+
+// readable returns why the database has no state, if it has none.
+func (h head) readable() error {
+	switch h.phase {
+	case Empty:
+		return ErrEmpty
+	case Unfinished:
+		return ErrUnfinished
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,104 @@
+package follower
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// An Identity is what a database was built from. It is stored as JSON.
+type Identity struct {
+	// Chain is zero until [Runner.Bind].
+	Chain   chain.Identity  `json:"chain,omitzero"`
+	Backend BackendIdentity `json:"backend,omitzero"`
+}
+
+// A BackendIdentity is a backend's schema, with its tables in name order.
+type BackendIdentity struct {
+	Name     string          `json:"name"`
+	Version  int             `json:"version"`
+	Settings string          `json:"settings,omitempty"`
+	Tables   []TableIdentity `json:"tables"`
+}
+
+// A TableIdentity has a table's Name, and those of its Key and Value codecs.
+type TableIdentity = state.Table
+
+// write returns the record and its checksum.
+func (id Identity) write() (store.Write, uint64, error) {
+	record, err := json.Marshal(id)
+	if err != nil {
+		return store.Write{}, 0, err
+	}
+	// JSON replaces what is not UTF-8, and such a database could never be reopened.
+	var back Identity
+	if err := json.Unmarshal(record, &back); err != nil || back.Chain != id.Chain || back.Backend.difference(id.Backend) != "" {
+		return store.Write{}, 0, fmt.Errorf("the names and settings of a chain and a backend must be UTF-8: %s", record)
+	}
+	return store.Write{Key: identityKey, Value: record}, xxh3.Hash(record), nil
+}
+
+func readIdentity(from store.Reader, h head) (id Identity, err error) {
+	record, err := from.Get(store.State, identityKey)
+	if err != nil {
+		return id, err
+	}
+	if xxh3.Hash(record) != h.identity || json.Unmarshal(record, &id) != nil {
+		return Identity{}, damaged("identity")
+	}
+	return id, nil
+}
+
+func wrongDatabase(difference string) error {
+	return fmt.Errorf("%w: %s; use another database, or reset this one", ErrWrongDatabase, difference)
+}
+
+func (id Identity) checkBackend(b BackendIdentity) error {
+	if d := id.Backend.difference(b); d != "" {
+		return wrongDatabase(d)
+	}
+	return nil
+}
+
+func (id Identity) checkChain(c chain.Identity) error {
+	if id.Chain == (chain.Identity{}) {
+		return nil
+	}
+	if err := id.Chain.Check(c); err != nil {
+		return wrongDatabase(err.Error())
+	}
+	return nil
+}
+
+// difference names the first way in which other is not the stored backend.
+func (stored BackendIdentity) difference(other BackendIdentity) string {
+	switch {
+	case other.Name != stored.Name:
+		return fmt.Sprintf("the backend is %q, not %q", other.Name, stored.Name)
+	case other.Version != stored.Version:
+		return fmt.Sprintf("the version of backend %q is %d, not %d", other.Name, other.Version, stored.Version)
+	case other.Settings != stored.Settings:
+		return fmt.Sprintf("the settings of backend %q are %q, not %q", other.Name, other.Settings, stored.Settings)
+	}
+	for _, t := range stored.Tables {
+		i := slices.IndexFunc(other.Tables, func(o TableIdentity) bool { return o.Name == t.Name })
+		if i < 0 {
+			return fmt.Sprintf("the backend lacks table %q", t.Name)
+		}
+		if o := other.Tables[i]; o != t {
+			return fmt.Sprintf("table %q maps %q to %q, not %q to %q", t.Name, o.Key, o.Value, t.Key, t.Value)
+		}
+	}
+	for _, t := range other.Tables {
+		if !slices.Contains(stored.Tables, t) {
+			return fmt.Sprintf("the backend has a new table %q", t.Name)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,191 @@
+package follower
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/rollback"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// pastMemory is the budget of one view of a past point. Its rows get half.
+const pastMemory = 256 << 20
+
+// A Reader reads what has been committed to a database, without blocking its
+// writer. It is safe for concurrent use.
+type Reader struct {
+	store   store.Store
+	schema  *schema
+	checked atomic.Uint64 // the checksum of an identity that matches the schema
+	commit  atomic.Pointer[chan struct{}]
+}
+
+// NewReader returns a reader of b's tables in s. It needs no follower. Its views
+// are refused with [ErrWrongDatabase] if s is another backend's.
+func NewReader[B any](s store.Store, b backend.Backend[B]) (*Reader, error) {
+	schema, err := newSchema(b)
+	if err != nil {
+		return nil, err
+	}
+	return newReader(s, schema), nil
+}
+
+func newReader(s store.Store, schema *schema) *Reader { return &Reader{store: s, schema: schema} }
+
+// atSpan calls read with a snapshot that holds the schema's tables.
+func (r *Reader) atSpan(read func(store.Reader, rollback.Span) error) error {
+	return atHead(r.store, func(from store.Reader, h head) error {
+		if err := h.readable(); err != nil {
+			return err
+		}
+		if r.checked.Load() != h.identity {
+			id, err := readIdentity(from, h)
+			if err == nil {
+				err = id.checkBackend(r.schema.id)
+			}
+			if err != nil {
+				return err
+			}
+			r.checked.Store(h.identity)
+		}
+		return read(from, h.span)
+	})
+}
+
+// History returns the rollback points, oldest first.
+func (r *Reader) History() (entries []rollback.Entry, err error) {
+	err = r.atSpan(func(from store.Reader, span rollback.Span) error {
+		return span.Walk(from, func(e rollback.Entry) bool {
+			entries = append(entries, e)
+			return true
+		})
+	})
+	slices.Reverse(entries)
+	return entries, err
+}
+
+// View calls read with the state at the newest commit. It returns the view's
+// first error if there was one, and otherwise read's.
+func (r *Reader) View(read func(*backend.View) error) error { return r.ViewAt(At{}, read) }
+
+// ViewAt is [Reader.View] for any point in the window, whose state it computes
+// from the inverse ops, and verifies, at a cost proportional to the changes
+// since. It refuses other points with [rollback.ErrTooDeep] or
+// [rollback.ErrNotHeld], and changes of over 128 MiB with [ErrTooFarBack].
+func (r *Reader) ViewAt(at At, read func(*backend.View) error) error {
+	return r.atSpan(func(from store.Reader, span rollback.Span) (err error) {
+		point, later, err := at.find(from, span)
+		if err != nil {
+			return fmt.Errorf("read at %s: %w", at, err)
+		}
+		session := state.NewSession(r.schema.layout)
+		if len(later) == 0 {
+			session.BeginRead(from)
+		} else {
+			past, err := r.undo(from, later)
+			if err != nil {
+				return fmt.Errorf("read at %s: %w", at, err)
+			}
+			session.Begin(past)
+		}
+		defer func() {
+			_, first := session.End()
+			err = cmp.Or(first, err)
+		}()
+		session.SetPoint(point)
+		return read((*backend.View)(session))
+	})
+}
+
+func (r *Reader) undo(from store.Reader, entries []rollback.Entry) (*state.Buffer, error) {
+	past := state.NewBuffer(from, pastMemory, false)
+	invert := func(part int, inverse []byte) error { return r.schema.invert(past, part, inverse) }
+	for _, e := range entries {
+		if past.Spent() {
+			return nil, ErrTooFarBack
+		}
+		if err := e.Undo(from, past, invert); err != nil {
+			return nil, err
+		}
+	}
+	return past, nil
+}
+
+// An At picks a point in the window. Its zero value is the tip.
+type At struct {
+	kind  atKind
+	point chain.Point
+	depth int
+}
+
+type atKind uint8
+
+const (
+	atDepth atKind = iota
+	atSlot
+	atPoint
+)
+
+// AtPoint picks exactly p.
+func AtPoint(p chain.Point) At { return At{kind: atPoint, point: p} }
+
+// AtSlot picks the last block at or below a slot that the tip has reached.
+func AtSlot(slot uint64) At { return At{kind: atSlot, point: chain.Point{Slot: slot}} }
+
+// AtDepth picks the point that is n blocks below the tip.
+func AtDepth(n int) At { return At{depth: n} }
+
+func (at At) String() string {
+	switch at.kind {
+	case atSlot:
+		return fmt.Sprintf("slot %d", at.point.Slot)
+	case atPoint:
+		return at.point.String()
+	default:
+		return fmt.Sprintf("depth %d", at.depth)
+	}
+}
+
+// reached reports whether a walk down from the tip stops at p, which is n deep.
+func (at At) reached(p chain.Point, n int) bool {
+	switch {
+	case at.kind == atDepth:
+		return n == at.depth
+	case p.IsOrigin():
+		return true
+	case at.kind == atPoint && at.point.IsOrigin():
+		return false
+	default:
+		return p.Slot <= at.point.Slot
+	}
+}
+
+// find returns the point, and the entries after it, newest first.
+func (at At) find(from store.Reader, span rollback.Span) (p chain.Point, later []rollback.Entry, err error) {
+	switch {
+	case at.depth < 0, at.kind == atSlot && (at.point.Slot > span.Tip.Slot || span.Tip.IsOrigin()):
+		return p, nil, span.NotHeld()
+	case uint64(at.depth) > span.Count, at.kind != atDepth && !at.reached(span.Base, 0):
+		return p, nil, span.TooDeep()
+	}
+	if p = span.Tip; !at.reached(p, 0) {
+		p = span.Base
+		err = span.Walk(from, func(e rollback.Entry) bool {
+			if at.reached(e.Point, len(later)) {
+				p = e.Point
+				return false
+			}
+			later = append(later, e)
+			return true
+		})
+	}
+	if err == nil && at.kind == atPoint && p != at.point {
+		err = span.NotHeld()
+	}
+	return p, later, err
+}

@@ -1,0 +1,243 @@
+package follower
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/rollback"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// The defaults and limits of a [Config].
+const (
+	DefaultWindow = 1000
+	MaxWindow     = 10_000_000
+	DefaultMemory = 256 << 20
+)
+
+// A Config tunes a [Runner]. Its zero value is safe.
+type Config struct {
+	// Window is how many blocks can be taken back. Zero keeps the database's
+	// own, which starts as [DefaultWindow].
+	Window int
+	// Memory is the budget in bytes for cached rows and uncommitted writes. Zero
+	// is [DefaultMemory]. One block may go beyond it.
+	Memory int
+}
+
+func (c Config) validate() error {
+	if c.Window < 0 || c.Window > MaxWindow {
+		return fmt.Errorf("the window is %d blocks, and must be from 1 to %d", c.Window, MaxWindow)
+	}
+	if c.Memory < 0 {
+		return fmt.Errorf("the memory budget is %d bytes, and cannot be negative", c.Memory)
+	}
+	return nil
+}
+
+// A Runner applies events to a database, as its one writer. It is a synchronous
+// state machine for one goroutine; its [Runner.Reader] is for any number.
+//
+// After a commit has failed, the database holds that commit whole or not at all,
+// and the Runner refuses to go on: open a new one. It needs no closing.
+type Runner[B any] struct {
+	config  Config
+	program *program[B]
+	reader  *Reader
+	committer
+
+	id     Identity
+	head   head // but for its span, which log knows
+	log    *rollback.Log
+	buffer *state.Buffer
+	stale  bool // the backend's Init is due
+}
+
+// Open takes over as the writer of s. It finishes a wipe that was cut short, and
+// runs the backend's Genesis on a new database. It refuses a database of
+// another backend with [ErrWrongDatabase].
+func Open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Config) (*Runner[B], error) {
+	return open(ctx, s, b, c, nil)
+}
+
+func open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Config, landed func(Commit, error)) (*Runner[B], error) {
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	c.Memory = cmp.Or(c.Memory, DefaultMemory)
+	p, err := newProgram(b)
+	if err != nil {
+		return nil, err
+	}
+	r := &Runner[B]{config: c, program: p, reader: newReader(s, p.schema)}
+	r.landed = func(c Commit, err error) {
+		r.reader.Notify()
+		if landed != nil {
+			landed(c, err)
+		}
+	}
+	if r.writer, err = s.Writer(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.load(ctx); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Runner[B]) load(ctx context.Context) (err error) {
+	if r.head, err = readHead(r.writer); err != nil {
+		return err
+	}
+	switch r.head.phase {
+	case Unfinished:
+		return r.Armageddon(ctx)
+	case Empty:
+		return r.create(ctx)
+	}
+	if r.id, err = readIdentity(r.writer, r.head); err != nil {
+		return err
+	}
+	if err := r.id.checkBackend(r.program.id); err != nil {
+		return err
+	}
+	if r.log, err = rollback.Load(r.writer, r.head.span); err != nil {
+		return err
+	}
+	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
+	if w := r.config.Window; w != 0 && w != r.head.window {
+		r.head.window, r.changed = w, true
+		if err := r.Prune(w); err != nil {
+			return err
+		}
+	}
+	return r.init()
+}
+
+// create writes the genesis and the identity into an empty database.
+func (r *Runner[B]) create(ctx context.Context) (err error) {
+	r.head = head{phase: Unfinished, window: cmp.Or(r.config.Window, r.head.window, DefaultWindow)}
+	r.log, r.buffer = new(rollback.Log), state.NewBuffer(r.writer, r.config.Memory, true)
+	err = r.program.genesis(ctx, r.buffer, func() error {
+		r.changed = true
+		return cmp.Or(ctx.Err(), r.flush())
+	})
+	if err != nil {
+		return r.abandon(fmt.Errorf("genesis: %w", err))
+	}
+	r.head.phase = backend.Restoring
+	if err := r.setIdentity(Identity{Backend: r.program.id}); err != nil {
+		return r.abandon(err)
+	}
+	return r.init()
+}
+
+func (r *Runner[B]) setIdentity(id Identity) error {
+	record, checksum, err := id.write()
+	if err != nil {
+		return err
+	}
+	r.id, r.head.identity, r.changed = id, checksum, true
+	if err := r.flush(record); err != nil {
+		return err
+	}
+	return r.wait()
+}
+
+// init tells the backend to rebuild what it keeps in memory. If that fails, it
+// is tried again before the next block.
+func (r *Runner[B]) init() error {
+	err := r.program.init(r.buffer, r.Tip(), r.head.phase)
+	r.stale = err != nil
+	return err
+}
+
+// Bind records which chain the database follows, or refuses with
+// [ErrWrongDatabase] if it has recorded another.
+func (r *Runner[B]) Bind(c chain.Identity) error {
+	if r.id.Chain != (chain.Identity{}) {
+		return r.id.checkChain(c)
+	}
+	return r.setIdentity(Identity{Chain: c, Backend: r.id.Backend})
+}
+
+// Tip returns the last block that was applied or staged.
+func (r *Runner[B]) Tip() chain.Point { return r.log.Tip() }
+
+// Points returns those that a rollback can reach, the tip first. The last has
+// no rollback point of its own: it is the origin, or was restored or pruned.
+func (r *Runner[B]) Points() []chain.Point { return r.log.Points() }
+
+// Phase returns [backend.Restoring] until a block is followed, and again
+// whenever one is restored.
+func (r *Runner[B]) Phase() backend.Phase { return r.head.phase }
+
+// Window returns how many blocks the Runner keeps a way back from.
+func (r *Runner[B]) Window() int { return r.head.window }
+
+// Reader returns a reader of what has been committed.
+func (r *Runner[B]) Reader() *Reader { return r.reader }
+
+// View is [Reader.View]. It may be called from any goroutine.
+func (r *Runner[B]) View(read func(*backend.View) error) error { return r.reader.View(read) }
+
+// History is [Reader.History]. It may be called from any goroutine.
+func (r *Runner[B]) History() ([]rollback.Entry, error) { return r.reader.History() }
+
+// Apply applies events in order and commits them. If one is refused, those
+// before it are committed, and it and those after it change nothing.
+func (r *Runner[B]) Apply(events ...chain.Event[B]) error {
+	return either(r.Stage(events...), r.Commit())
+}
+
+// Stage is [Runner.Apply] without the final commit, so that many calls can share
+// one. It commits by itself around a RollBack, and when its memory is full.
+func (r *Runner[B]) Stage(events ...chain.Event[B]) (err error) {
+	for i := 0; i < len(events) && err == nil; i++ {
+		err = r.stage(&events[i])
+	}
+	return either(err, r.wait())
+}
+
+// RollBack takes back the blocks after p, and commits. It refuses a point that
+// is not in [Runner.Points] with [rollback.ErrTooDeep] or [rollback.ErrNotHeld].
+func (r *Runner[B]) RollBack(p chain.Point) error { return r.Apply(chain.RollBack[B](p)) }
+
+// Prune drops all but the newest keep rollback points, and commits.
+func (r *Runner[B]) Prune(keep int) error {
+	if keep < 0 {
+		return fmt.Errorf("cannot keep %d rollback points", keep)
+	}
+	r.changed = r.log.Prune(keep) || r.changed
+	return r.Commit()
+}
+
+// Armageddon wipes the database as [Reset] does, and starts again from the
+// backend's genesis, bound to no chain. If it fails, open a new Runner.
+func (r *Runner[B]) Armageddon(ctx context.Context) error {
+	if err := r.wait(); err != nil {
+		return err
+	}
+	r.next = Commit{}
+	if err := wipe(ctx, r.writer); err != nil {
+		return r.abandon(err)
+	}
+	return r.create(ctx)
+}
+
+// either returns the errors of a step and of the clean-up after it, once each.
+func either(step, after error) error {
+	switch {
+	case after == nil || errors.Is(step, after):
+		return step
+	case step == nil:
+		return after
+	default:
+		return fmt.Errorf("%w; and then: %w", step, after)
+	}
+}
