@@ -52,10 +52,11 @@ func newEndpoint[B any](index int, node Node[B], timeout time.Duration) endpoint
 		switch {
 		case errors.Is(err, errTimeout):
 			p.stretch.CompareAndSwap(stretch, min(stretch+1, maxStretch))
-		case err == nil && stretch > 0 && time.Since(began) < timeout<<stretch/4:
-			p.stretch.CompareAndSwap(stretch, stretch-1)
-		case err == nil && len(run.Blocks) == 0 && run.Through == 0 && span.To > 0:
+		case err != nil:
+		case len(run.Blocks) == 0 && run.Through < max(1, span.From):
 			err = fmt.Errorf("block %d: %w", span.From, ErrNotReady)
+		case stretch > 0 && time.Since(began) < timeout<<stretch/4:
+			p.stretch.CompareAndSwap(stretch, stretch-1)
 		}
 		return run, err
 	}
@@ -128,35 +129,45 @@ func (p *peer) firstIdentity(ctx context.Context) (Identity, error) {
 }
 
 // answer puts one of the machine's questions to the node.
-func (e endpoint[B]) answer(ctx context.Context, c poll.Call, req *Request) poll.Reply[[]Fetched[B]] {
+func (e endpoint[B]) answer(ctx context.Context, c poll.Call, req *Request) (r poll.Reply[[]Fetched[B]]) {
 	switch c.Kind {
 	case poll.Status:
-		status, err := e.status(ctx, c.Identify, req)
-		r := replyTo[[]Fetched[B]](err)
+		if err := e.identify(ctx, c, req); err != nil {
+			return replyTo[[]Fetched[B]](err)
+		}
+		status, err := call(ctx, e.peer, "status", e.timeout, req.Observe, e.node.Status)
+		r = replyTo[[]Fetched[B]](err)
 		r.Head, r.First, r.Earliest = toPoint(status.Head), status.First, status.Earliest
 		return r
 	case poll.Lookup:
 		header, err := e.header(ctx, c.From, req.Observe)
-		r := replyTo[[]Fetched[B]](err)
+		r = replyTo[[]Fetched[B]](err)
 		r.Header = toHeader(header)
-		return r
-	default:
+	case poll.Fetch:
 		span := Span{From: c.From, To: c.To, Deep: c.Deep, Sparse: c.Sparse, MaxBytes: c.MaxBytes}
-		return runReply(e.fetch(ctx, span, req.Observe))
+		r = runReply(e.fetch(ctx, span, req.Observe))
 	}
+	if r.Err == nil || len(r.Headers) > 0 {
+		if err := e.identify(ctx, c, req); err != nil {
+			return replyTo[[]Fetched[B]](err)
+		}
+	}
+	return r
 }
 
-func (p *peer) status(ctx context.Context, identify bool, req *Request) (Status, error) {
-	if identify {
-		id, err := call(ctx, p, "identity", p.timeout, req.Observe, p.node.Identity)
-		if err != nil {
-			return Status{}, err
-		}
-		if err := req.Chain.Check(id); err != nil {
-			return Status{}, Fatal(fmt.Errorf("it does not match the database: %w; use another endpoint or a new database", err))
-		}
+// identify checks the node's chain, if c asks for that.
+func (p *peer) identify(ctx context.Context, c poll.Call, req *Request) error {
+	if !c.Identify {
+		return nil
 	}
-	return call(ctx, p, "status", p.timeout, req.Observe, p.node.Status)
+	id, err := call(ctx, p, "identity", p.timeout, req.Observe, p.node.Identity)
+	if err != nil {
+		return err
+	}
+	if err := req.Chain.Check(id); err != nil {
+		return Fatal(fmt.Errorf("it does not match the database: %w; use another endpoint or a new database", err))
+	}
+	return nil
 }
 
 func runReply[B any](run Run[B], err error) poll.Reply[[]Fetched[B]] {

@@ -14,9 +14,9 @@ type endpoint struct {
 	up         bool
 	identified bool
 	// head is its newest block that has really been fetched.
-	head            Header
-	first, earliest uint64
-	refused         refusal
+	head     Header
+	earliest uint64
+	refused  refusal
 	// vouched is the slot below which it is known to be on the leader's branch.
 	vouched uint64
 
@@ -25,12 +25,6 @@ type endpoint struct {
 
 	busy, limit int // fetches under way, and how many may be
 	sizes       [modes]sizer
-}
-
-// A refusal is what a node said of pruning when asked, rather than in its status.
-type refusal struct {
-	floor, lowest uint64
-	until         time.Duration
 }
 
 type failureState struct {
@@ -62,14 +56,6 @@ func (e *endpoint) silent() error {
 		e.silence = fmt.Errorf("%s has answered nothing for %s", e.name, Silence)
 	}
 	return e.silence
-}
-
-// floor returns the lowest slot worth asking e for.
-func (m *Machine[P]) floor(e *endpoint) uint64 {
-	if m.now < e.refused.until {
-		return max(e.earliest, e.refused.floor)
-	}
-	return e.earliest
 }
 
 func (m *Machine[P]) reachable(e *endpoint) bool {

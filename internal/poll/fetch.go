@@ -5,15 +5,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 )
 
-const (
-	// headerBytes is what a block weighs beside its body.
-	headerBytes = 128
-	// refusalMemory is how long a node is not asked again for what it has pruned.
-	refusalMemory = time.Minute
-)
+// headerBytes is what a block weighs beside its body.
+const headerBytes = 128
 
 var errHeadChanged = errors.New("its head changed while it was being read")
 
@@ -28,6 +23,8 @@ type queue[P any] struct {
 	blockBytes int
 	// gap is how many slots the chain has skipped up to the tip, at least.
 	gap uint64
+	// emptyStart is the longest span that has come back empty at the origin.
+	emptyStart uint64
 	// serving is the endpoint of the latest run that was delivered.
 	serving *endpoint
 }
@@ -64,10 +61,7 @@ func (m *Machine[P]) rewind() {
 	}
 	clear(m.spans)
 	m.spans = m.spans[:0]
-	all := span[P]{from: m.cfg.Start, to: math.MaxUint64 - 1}
-	if tip := m.trail.Tip(); !tip.isOrigin() {
-		all.from = tip.Slot + 1
-	}
+	all := span[P]{from: m.after(m.trail.Tip()), to: math.MaxUint64 - 1}
 	if m.cfg.UntilSlot != nil {
 		all.to = min(all.to, *m.cfg.UntilSlot)
 	}
@@ -76,10 +70,8 @@ func (m *Machine[P]) rewind() {
 	}
 }
 
-// next returns the lowest slot to deliver, going by where e says the chain begins.
-func (m *Machine[P]) next(e *endpoint) uint64 {
-	return max(m.spans[0].from, m.after(m.trail.Tip(), e))
-}
+// next returns the lowest slot that is still to be delivered.
+func (m *Machine[P]) next() uint64 { return max(m.spans[0].from, m.after(m.trail.Tip())) }
 
 // requested returns the slot from which nothing has been asked for.
 func (m *Machine[P]) requested() uint64 {
@@ -99,9 +91,6 @@ func (m *Machine[P]) schedule(leader *endpoint) {
 			e.vouched = e.end()
 		}
 	}
-	if !m.align(leader) {
-		return
-	}
 	reserve := max(m.runBytes(), m.blockBytes)
 	for i := 0; i < min(len(m.spans), 8*m.cfg.Workers); i++ {
 		s := &m.spans[i]
@@ -118,23 +107,17 @@ func (m *Machine[P]) schedule(leader *endpoint) {
 	}
 }
 
-// align moves the start of the queue to where the leader's chain needs it, and
-// reports whether anything is left to fetch.
-func (m *Machine[P]) align(leader *endpoint) bool {
+// align moves the start of the queue to where the leader's chain needs it.
+func (m *Machine[P]) align(leader *endpoint) {
 	if len(m.spans) == 0 {
-		return false
+		return
 	}
-	first := m.after(m.trail.Tip(), leader)
-	if first < leader.end() && leader.end() <= m.spans[0].from {
-		m.rewind() // its head is in a slot that was empty when it was fetched
+	first, from := m.after(m.trail.Tip()), m.spans[0].from
+	// Either the chain begins later than was known, or its head is in a slot that
+	// was empty when it was fetched.
+	if from < first || first < leader.end() && leader.end() <= from {
+		m.rewind()
 	}
-	if s := &m.spans[0]; len(m.spans) == 1 && s.state == wanted && s.from < first {
-		if s.from = first; s.from > s.to {
-			m.spans = m.spans[:0]
-			m.due(m.now + 1)
-		}
-	}
-	return len(m.spans) > 0
 }
 
 // server returns the endpoint to ask for slot, and the slot below which it may
@@ -160,6 +143,7 @@ func (m *Machine[P]) server(slot uint64, leader *endpoint) (best *endpoint, best
 // request asks e for a beginning of span i that lies below end.
 func (m *Machine[P]) request(i int, e *endpoint, end uint64, reserve int) {
 	c := Call{Kind: Fetch, From: m.spans[i].from, To: min(m.spans[i].to, end-1), MaxBytes: reserve}
+	c.Identify = m.trail.Tip().isOrigin() // no parent ties the first block to this chain
 	if window := uint64(m.cfg.Window); e.head.Height >= window {
 		// Slots only ever gain on heights, so a block's height is at most its
 		// slot less the gap at the tip.
@@ -196,6 +180,10 @@ func (m *Machine[P]) answerFetch(e *endpoint, c Call, r *Reply[P]) {
 	}
 	s := &m.spans[i]
 	s.state = wanted
+	if r.Fault == Throttled && len(r.Headers) > 0 {
+		m.fail(e, c, r.Fault, r.Err, r.After)
+		r.Fault = None
+	}
 	if r.Fault == None {
 		r.Fault, r.Err = checkRun(c, r, s.head)
 	}
@@ -203,7 +191,7 @@ func (m *Machine[P]) answerFetch(e *endpoint, c Call, r *Reply[P]) {
 	case r.Fault == None:
 		m.keep(i, c, r)
 	case r.Fault == Pruned:
-		e.refused = refusal{max(m.floor(e), r.Earliest, c.From+1), r.Earliest, m.now + refusalMemory}
+		m.refuse(e, c.From, r.Earliest, r.Err)
 	case r.Fault == Rejected:
 		m.reject(i, r)
 	case r.Fault == TooLarge && width > 1:
@@ -211,7 +199,7 @@ func (m *Machine[P]) answerFetch(e *endpoint, c Call, r *Reply[P]) {
 	case r.Fault == TooLarge:
 		m.fail(e, c, Fatal, fmt.Errorf("block %d: %w", c.From, r.Err), 0)
 	default:
-		if r.Fault == Failed {
+		if r.Fault == Failed || r.Fault == Throttled {
 			e.sizer(c).shrink(width / 2)
 		}
 		m.fail(e, c, r.Fault, r.Err, r.After)
@@ -269,56 +257,4 @@ func (m *Machine[P]) reject(i int, r *Reply[P]) {
 	default:
 		m.suspect(s.server)
 	}
-}
-
-func (m *Machine[P]) links(h Header) bool {
-	tip := m.trail.Tip()
-	return tip.isOrigin() || h.Parent == tip.Hash
-}
-
-// Take returns the next step, if there is one. It holds back once the steps
-// since the last [Machine.Applied] weigh a quarter of the budget, so that
-// fetching goes on while they are applied.
-func (m *Machine[P]) Take() (Step[P], bool) {
-	if m.rollBack {
-		m.rollBack = false
-		return Step[P]{Base: m.trail.Tip()}, true
-	}
-	for !m.done && len(m.spans) > 0 && m.spans[0].state == ready && m.applying <= m.cfg.Budget/4 {
-		s := m.spans[0]
-		if len(s.headers) > 0 && !m.links(s.headers[0]) {
-			m.suspect(s.server)
-			m.deadline = m.now
-			break
-		}
-		m.spans = slices.Delete(m.spans, 0, 1)
-		m.applying += s.bytes
-		if len(s.headers) > 0 {
-			return m.deliver(&s), true
-		}
-		m.deadline = m.now
-	}
-	return Step[P]{}, false
-}
-
-func (m *Machine[P]) deliver(s *span[P]) Step[P] {
-	step := Step[P]{Headers: s.headers, Bodies: s.bodies, Base: m.trail.Tip(), head: s.head, window: uint64(m.cfg.Window)}
-	for i, h := range s.headers {
-		m.trail.Forward(h.Point, step.Ahead(i))
-	}
-	if last := s.headers[len(s.headers)-1]; last.Height > 0 && last.Height <= last.Slot {
-		m.gap = last.Slot - last.Height
-	}
-	if m.serving != nil && m.serving != s.server {
-		m.cfg.Log.Debug("changed endpoint", "from", m.serving.name, "to", s.server.name)
-	}
-	m.serving, m.confirmed = s.server, true
-	s.server.recover()
-	return step
-}
-
-// Applied says that the steps taken so far no longer hold memory.
-func (m *Machine[P]) Applied() {
-	m.held -= m.applying
-	m.applying = 0
 }

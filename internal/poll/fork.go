@@ -41,7 +41,7 @@ func (m *Machine[P]) firstConflict(e *endpoint) int {
 	case i < 0 || points[i] == e.head.Point:
 	case !points[i].isOrigin() && points[i].Slot == e.head.Slot:
 		return i
-	case !m.cfg.Sparse && e.head.Slot >= m.after(points[i], e):
+	case !m.cfg.Sparse && e.head.Slot >= m.after(points[i]):
 		// It has a block at a slot that the follower's chain skips. In a sparse
 		// stream that block may only have been left out.
 		return i + 1

@@ -33,7 +33,9 @@ func (m *Machine[P]) probe(e *endpoint) {
 	case e.probing:
 		return
 	case e.search.active:
-		m.ask(e, Call{Kind: Lookup, From: e.search.next, probe: true})
+		// A leap of the head makes blocks irreversible, so it must be this chain's.
+		leap := e.search.next > e.head.Slot+uint64(m.cfg.Window)
+		m.ask(e, Call{Kind: Lookup, From: e.search.next, Identify: leap, probe: true})
 	case m.wantsProbe(e):
 		m.ask(e, Call{Kind: Status, Identify: !e.identified || e.asked < m.round, probe: true})
 		e.asked, e.woken = m.round, false
@@ -67,7 +69,7 @@ func (m *Machine[P]) answerProbe(e *endpoint, c Call, r *Reply[P]) {
 		e.identified = e.identified && !c.Identify
 	case c.Kind == Status:
 		e.identified = e.identified || c.Identify
-		e.first, e.earliest = r.First, r.Earliest
+		e.earliest, m.start = r.Earliest, max(m.start, r.First)
 		if e.up && !r.Head.isOrigin() && r.Head == e.head.Point {
 			m.heard(e, e.head)
 			return
@@ -103,11 +105,14 @@ func (s *headSearch) narrow(fault Fault, found, former Header) {
 }
 
 func (m *Machine[P]) heard(e *endpoint, head Header) {
+	if head.Slot < e.head.Slot {
+		e.identified = false // the address may now lead to a younger chain
+	}
 	e.head, e.heard = head, e.asked
 	e.up, e.fatal = true, false
 	e.pollAt = m.now + m.cfg.Interval
 	// With nothing to fetch from it, a head is all that can be asked of a node.
-	if !e.atWork || e.end() <= m.after(m.trail.Tip(), e) && !m.conflicts(e) {
+	if !e.atWork || e.end() <= m.after(m.trail.Tip()) && !m.conflicts(e) {
 		e.recover()
 	}
 }

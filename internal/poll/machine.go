@@ -14,6 +14,9 @@ type Machine[P any] struct {
 	cfg   Config
 	ends  []endpoint
 	trail Trail
+	// start is the lowest slot to deliver. A pruned node may not know where the
+	// chain begins, so the highest answer counts.
+	start uint64
 
 	now, deadline time.Duration
 	calls         []Call
@@ -49,7 +52,7 @@ func New[P any](cfg Config, now time.Duration) *Machine[P] {
 			return fmt.Errorf("block %d has been pruned, and the earliest available is %d", slot, lowest)
 		}
 	}
-	m := &Machine[P]{cfg: cfg, trail: NewTrail(cfg.Points, cfg.Window), now: now, round: 1, roundAt: now}
+	m := &Machine[P]{cfg: cfg, trail: NewTrail(cfg.Points, cfg.Window), start: cfg.Start, now: now, round: 1, roundAt: now}
 	m.cfg.Points = nil
 	m.ends = make([]endpoint, len(cfg.Endpoints))
 	for i, name := range cfg.Endpoints {
@@ -142,6 +145,7 @@ func (m *Machine[P]) decide() {
 	if leader == nil || m.opening() {
 		return
 	}
+	m.align(leader)
 	switch {
 	case leader.up && m.conflicts(leader):
 		m.suspect(nil)
@@ -210,7 +214,7 @@ func (m *Machine[P]) reached(leader *endpoint) bool {
 	if until := m.cfg.UntilSlot; until != nil {
 		return len(m.spans) == 0 && leader.end() > *until
 	}
-	return m.cfg.UntilHead && leader.end() <= m.after(m.trail.Tip(), leader) && m.settled()
+	return m.cfg.UntilHead && leader.end() <= m.after(m.trail.Tip()) && m.settled()
 }
 
 // finish ends the stream, unless its tip may have been orphaned before it began.
@@ -221,46 +225,6 @@ func (m *Machine[P]) finish(leader *endpoint) {
 		return
 	}
 	m.done = true
-}
-
-// checkHope stops the stream if no endpoint can ever give it the next block.
-func (m *Machine[P]) checkHope() {
-	wanted := len(m.spans) > 0 && m.spans[0].state == wanted
-	if !wanted && len(m.spans) > 0 {
-		m.starved = nil
-		return
-	}
-	hopeless, fed := true, false
-	var pruned *endpoint
-	for i := range m.ends {
-		switch e := &m.ends[i]; {
-		case e.fatal:
-		case wanted && e.up && m.floor(e) > m.next(e):
-			if pruned == nil || m.floor(e) < m.floor(pruned) {
-				pruned = e
-			}
-		default:
-			hopeless = false
-			fed = fed || m.reachable(e)
-		}
-	}
-	switch {
-	case pruned == nil || fed:
-		m.starved = nil
-	case m.starved == nil || hopeless:
-		m.starved = fmt.Errorf("%s: %w; add an endpoint that has it", pruned.name,
-			m.cfg.Pruned(m.next(pruned), max(pruned.earliest, pruned.refused.lowest)))
-	}
-	if !hopeless {
-		return
-	}
-	err := m.starved
-	for i := range m.ends {
-		if e := &m.ends[i]; e.fatal {
-			err = join(err, e.err)
-		}
-	}
-	m.stop(err)
 }
 
 func (m *Machine[P]) stop(err error) { m.done, m.err = true, err }
@@ -282,21 +246,10 @@ func (m *Machine[P]) ask(e *endpoint, c Call) uint64 {
 	return c.id
 }
 
-// start returns the lowest slot that a follower at the origin wants from e.
-func (m *Machine[P]) start(e *endpoint) uint64 { return max(m.cfg.Start, e.first) }
-
 // after returns the lowest slot that can follow p.
-func (m *Machine[P]) after(p Point, e *endpoint) uint64 {
+func (m *Machine[P]) after(p Point) uint64 {
 	if p.isOrigin() {
-		return m.start(e)
+		return m.start
 	}
 	return p.Slot + 1
-}
-
-// join is errors.Join on one line.
-func join(first, second error) error {
-	if first == nil {
-		return second
-	}
-	return fmt.Errorf("%w; %w", first, second)
 }

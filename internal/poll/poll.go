@@ -83,8 +83,8 @@ type Call struct {
 	Kind Kind
 	// Endpoint is an index into [Config.Endpoints].
 	Endpoint int
-	// Identify says to check the node's chain before a Status, and to reply with
-	// [Fatal] if it is another.
+	// Identify says to check the node's chain, and to reply with [Fatal] if it is
+	// another. Do so before a Status, and after a Lookup or Fetch that succeeded.
 	Identify bool
 	From, To uint64
 	// Deep, Sparse and MaxBytes are those of chain.Span.
@@ -137,7 +137,8 @@ type Reply[P any] struct {
 	Header Header
 
 	// Headers, Bodies, Through and Bytes answer a Fetch, as in chain.Run. The
-	// machine keeps Headers and Bodies, and changes neither.
+	// machine keeps Headers and Bodies, and changes neither. They may come with
+	// [Throttled], as the part that was done before the node said so.
 	Headers []Header
 	Bodies  P
 	Through uint64

@@ -35,7 +35,7 @@ func (m *Machine[P]) advanceVerdict() {
 			return
 		}
 	}
-	m.condemn(cmp.Or(s.unserved, fmt.Errorf("no endpoint has the start block %d", m.start(s.witness))))
+	m.condemn(cmp.Or(s.unserved, fmt.Errorf("no endpoint has the start block %d", m.start)))
 }
 
 func (m *Machine[P]) askAgreement(e *endpoint) {
@@ -45,36 +45,37 @@ func (m *Machine[P]) askAgreement(e *endpoint) {
 	case e.head.Point == oldest:
 		m.dissent(e, "still has the block")
 	case e.head.Slot > oldest.Slot:
-		m.survey.call = m.ask(e, Call{Kind: Lookup, From: oldest.Slot + 1})
+		m.survey.call = m.ask(e, Call{Kind: Lookup, From: oldest.Slot + 1, Identify: true})
 	}
 }
 
 func (m *Machine[P]) askStart(e *endpoint) {
-	switch start := m.start(e); {
-	case m.floor(e) > start:
-		m.survey.unserved = fmt.Errorf("%s: %w", e.name, m.cfg.Pruned(start, e.earliest))
-	case e.end() > start:
+	switch err := m.lacks(e, m.start); {
+	case err != nil:
+		m.survey.unserved = fmt.Errorf("%s: %w", e.name, err)
+	case e.end() > m.start:
 		// Only fetching it shows that the node has the body as well as the header.
-		m.survey.call = m.ask(e, Call{Kind: Fetch, From: start, To: start, MaxBytes: m.runBytes()})
+		m.survey.call = m.ask(e, Call{Kind: Fetch, From: m.start, To: m.start, Identify: true, MaxBytes: m.runBytes()})
 	}
 }
 
 func (m *Machine[P]) answerVerdict(e *endpoint, c Call, r *Reply[P]) {
 	s := &m.survey
 	switch {
-	case r.Fault == Failed || r.Fault == Throttled || r.Fault == NotReady && c.Kind == Lookup:
+	case r.Fault == Failed || r.Fault == Throttled || c.Kind == Lookup && (r.Fault == NotReady || r.Fault == Fatal):
 		m.fail(e, c, r.Fault, r.Err, r.After)
 		if e == s.witness || m.reachable(e) {
 			return
 		}
 		if c.Kind == Lookup {
-			m.dissent(e, "shows its head but does not answer about the fork")
+			m.dissent(e, "shows its head, but does not answer about the fork")
 		}
 	case c.Kind == Fetch && r.Fault == None:
 		m.condemn(nil)
 	case c.Kind == Fetch:
 		s.unserved = fmt.Errorf("%s: %w", e.name, r.Err)
 	case r.Fault != None:
+		// It has pruned the block, but may be on the very branch of the witness.
 		if e.head != s.witness.head {
 			m.dissent(e, "cannot confirm the fork")
 		}
