@@ -29,7 +29,7 @@ func (m *mapped[A, B]) Stream(ctx context.Context, req Request, emit func(...Eve
 	trail := poll.NewTrail(toPoints(req.Points), req.Window)
 	health := healthGate{report: req.Report}
 	req.Report = health.pass
-	var last Point
+	var last, rejected Point
 	for failures := 0; ; failures++ {
 		var failed *mapError
 		err := m.Source.Stream(ctx, req, func(events ...Event[A]) (err error) {
@@ -50,12 +50,16 @@ func (m *mapped[A, B]) Stream(ctx context.Context, req Request, emit func(...Eve
 		if failed == nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
-		if at := failed.header.Point(); at != last {
+		at := failed.header.Point()
+		if at != last {
 			last, failures = at, 0
-		} else if !failed.passing() {
-			return failed
 		}
-		if failed.passing() {
+		switch {
+		case !failed.passing() && at == rejected:
+			return failed
+		case !failed.passing():
+			rejected = at
+		default:
 			health.set(failed)
 			pause := poll.Backoff(failures)
 			if retry, ok := errors.AsType[*RetryError](failed); ok {

@@ -34,6 +34,7 @@ type failureState struct {
 	failingSince time.Duration
 	failures     int
 	fatal        bool
+	logged       bool
 	atWork       bool // some failure was not in a look at the head
 	// epoch rises with each failure, so that the calls that were under way
 	// together count as one.
@@ -93,16 +94,20 @@ func (m *Machine[P]) fail(e *endpoint, c Call, fault Fault, err error, after tim
 	if c.epoch == e.epoch {
 		e.failures++
 		if fault != NotReady {
+			e.logged = true
 			m.cfg.Log.Warn("endpoint failed", "endpoint", e.name, "error", err, "retry_in", e.pollAt-m.now)
 		}
 	}
 	e.epoch++
 }
 
-// recover notes that e has been of use.
-func (e *endpoint) recover() {
-	e.failures = 0
-	if e.up {
-		e.err, e.atWork = nil, false
+// mend notes that e has been of use.
+func (m *Machine[P]) mend(e *endpoint) {
+	if e.failures = 0; !e.up {
+		return
 	}
+	if e.logged {
+		m.cfg.Log.Info("endpoint recovered", "endpoint", e.name)
+	}
+	e.err, e.atWork, e.logged = nil, false, false
 }

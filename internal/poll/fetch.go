@@ -19,7 +19,8 @@ type queue[P any] struct {
 	// held is the weight of the runs that are ready, being applied, or reserved
 	// by fetches under way. Applying is the part that Take has handed out.
 	held, applying int
-	// blockBytes is the mean weight of a block in the latest run.
+	// The latest run covered runSlots, and its mean block weighed blockBytes.
+	runSlots   uint64
 	blockBytes int
 	// gap is how many slots the chain has skipped up to the tip, at least.
 	gap uint64
@@ -97,14 +98,31 @@ func (m *Machine[P]) schedule(leader *endpoint) {
 		if s.state != wanted || s.rejected != "" && i > 0 {
 			continue
 		}
+		e, end := m.server(s.from, leader)
+		if e == nil || e.busy >= e.limit {
+			continue
+		}
 		// The next run is always let through, or later ones could starve it.
-		if m.held+reserve > m.cfg.Budget && (i > 0 || m.applying > 0) {
+		if (i > 0 || m.applying > 0) && !m.makeRoom(i, reserve) {
 			return
 		}
-		if e, end := m.server(s.from, leader); e != nil && e.busy < e.limit {
-			m.request(i, e, end, reserve)
+		m.request(i, e, end, reserve)
+	}
+}
+
+// makeRoom reports whether the budget has room to fetch from span i. If that
+// will take many runs, it gives up later ones, which would hold the budget all
+// the while and leave room for one fetch at a time.
+func (m *Machine[P]) makeRoom(i, bytes int) bool {
+	if long := (m.spans[i].to-m.spans[i].from)/uint64(m.cfg.Workers) > 2*m.runSlots; long {
+		for j := len(m.spans) - 1; j > i && m.held+bytes > m.cfg.Budget; j-- {
+			if s := &m.spans[j]; s.state == ready {
+				m.held -= s.bytes
+				*s = span[P]{from: s.from, to: s.to}
+			}
 		}
 	}
+	return m.held+bytes <= m.cfg.Budget
 }
 
 // align moves the start of the queue to where the leader's chain needs it.
@@ -239,6 +257,7 @@ func (m *Machine[P]) keep(i int, c Call, r *Reply[P]) {
 	s.state, s.headers, s.bodies = ready, r.Headers, r.Bodies
 	s.bytes = max(0, r.Bytes) + headerBytes*len(r.Headers)
 	m.held += s.bytes
+	m.runSlots = s.to - s.from + 1
 	if len(r.Headers) > 0 {
 		m.blockBytes = s.bytes / len(r.Headers)
 	}

@@ -140,7 +140,7 @@ func (m *Machine[P]) conclude() {
 	if s.on < len(m.trail.points)-1 {
 		m.trail.RollBack(m.trail.points[s.on])
 		m.rollBack, m.gap = true, 0
-		s.witness.recover()
+		m.mend(s.witness)
 		m.rewind()
 	} else if s.blame != nil {
 		m.blame(s.blame, NotReady, errUnlinked)

@@ -46,10 +46,18 @@ func (m *Machine[P]) probe(e *endpoint) {
 }
 
 func (m *Machine[P]) wantsProbe(e *endpoint) bool {
-	// A wake-up can wait while there are known blocks left to ask for.
-	return e.woken && e.up && m.requested() >= e.end() ||
-		e.asked < m.round && m.due(max(m.roundAt, e.heldUntil)) ||
-		m.due(e.pollAt)
+	switch {
+	case e.asked < m.round && m.due(max(m.roundAt, e.heldUntil)):
+		return true
+	case !e.up:
+		return m.due(e.pollAt)
+	case m.requested() >= e.end():
+		return e.woken || m.due(e.pollAt)
+	case e.end()-m.requested() > uint64(m.cfg.Window):
+		// Far from the head, a provider's allowance is better spent on blocks.
+		return m.due(e.pollAt + 9*m.cfg.Interval)
+	}
+	return m.due(e.pollAt)
 }
 
 func (m *Machine[P]) answerProbe(e *endpoint, c Call, r *Reply[P]) {
@@ -113,7 +121,7 @@ func (m *Machine[P]) heard(e *endpoint, head Header) {
 	e.pollAt = m.now + m.cfg.Interval
 	// With nothing to fetch from it, a head is all that can be asked of a node.
 	if !e.atWork || e.end() <= m.after(m.trail.Tip()) && !m.conflicts(e) {
-		e.recover()
+		m.mend(e)
 	}
 }
 

@@ -51,7 +51,7 @@ func (m *Machine[P]) deliver(s *span[P]) Step[P] {
 		m.cfg.Log.Debug("changed endpoint", "from", m.serving.name, "to", s.server.name)
 	}
 	m.serving, m.confirmed = s.server, true
-	s.server.recover()
+	m.mend(s.server)
 	return step
 }
 

@@ -1,0 +1,223 @@
+package chain_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/laws/sourcetest"
+)
+
+func TestForks(t *testing.T) {
+	bubble(t, "one made while stopped is rolled back before the rest is restored", func(t *testing.T) {
+		c := blocks(10)
+		r := rigAt(t, c)
+		c = c.Back(1).Grow(4991)
+		r.start(newNode("a", c)).reaches(c)
+		events := r.seen()
+		assert.Equal(t, chain.RollBack[string](c.Back(4991).Head().Point()), events[0])
+		assert.Len(t, events, 1+4991)
+		assert.Equal(t, uint64(4990), events[1].Ahead)
+	})
+	bubble(t, "the one block that a restart was behind can be taken back", func(t *testing.T) {
+		c := blocks(50)
+		n := newNode("a", c)
+		r := rigAt(t, c.Back(1)).start(n)
+		r.reaches(c)
+		c = c.Back(1).Grow(1)
+		n.serve(c)
+		r.reaches(c)
+		assert.Equal(t, []uint64{49}, r.rollBacks())
+	})
+	bubble(t, "each goes back to the newest shared block and no further", func(t *testing.T) {
+		for depth := 1; depth <= window; depth++ {
+			for _, length := range []int{1, depth, depth + 1} {
+				c := blocks(50)
+				r := rigAt(t, c)
+				c = c.Back(depth).Grow(length)
+				r.start(newNode("a", c)).reaches(c)
+				assert.Equal(t, []uint64{uint64(50 - depth)}, r.rollBacks())
+				r.cancel()
+			}
+		}
+	})
+	bubble(t, "one of the first block goes back to the origin", func(t *testing.T) {
+		c := blocks(8)
+		r := newRig(t, c)
+		r.id.Start, r.Start = 5, 5
+		n := newNode("a", c).with(func(b *behavior) { b.id = r.id })
+		r.start(n).reaches(c)
+		c = c.Back(5).Grow(5)
+		n.serve(c)
+		r.reaches(c)
+		assert.Contains(t, r.seen(), chain.RollBack[string](chain.Point{}))
+	})
+	bubble(t, "a lower head alone means wait", func(t *testing.T) {
+		c := blocks(50)
+		for _, lag := range []int{1, window, 40} {
+			r := rigAt(t, c).start(newNode("a", c.Back(lag)))
+			r.pass(time.Minute)
+			assert.Empty(t, r.seen())
+			assert.NoError(t, r.report().Err)
+			r.cancel()
+		}
+	})
+	bubble(t, "a head in a slot that the follower's chain skips is one", func(t *testing.T) {
+		c := sourcetest.NewChain(sourcetest.Shape{Skips: true}).Grow(30)
+		for c.Head().Slot != c.Back(1).Head().Slot+3 {
+			c = c.Grow(1)
+		}
+		other := c
+		for other.Head().Slot >= c.Head().Slot {
+			other = c.Back(1).Grow(1)
+		}
+		rigAt(t, c).start(newNode("a", other)).reaches(other)
+	})
+	bubble(t, "the search of a large window takes few requests", func(t *testing.T) {
+		c := blocks(100_001)
+		r := newRig(t, c)
+		r.Window = 100_000
+		r.sync(c)
+		c = c.Back(77_777).Grow(80_000)
+		n := newNode("a", c)
+		r.start(n).reaches(c)
+		assert.Equal(t, []uint64{100_001 - 77_777}, r.rollBacks())
+		assert.Less(t, n.count("header"), 40)
+	})
+	bubble(t, "a run that mixes two branches is fetched again", func(t *testing.T) {
+		c := blocks(30)
+		orphan := c.Back(21).Grow(2).Head() // a block 11 that does not follow block 10
+		var spoiled atomic.Bool
+		n := newNode("a", c).with(func(b *behavior) {
+			b.edit = func(run *chain.Run[string]) {
+				for i := range run.Blocks {
+					if i > 0 && run.Blocks[i].Slot == orphan.Slot && !spoiled.Swap(true) {
+						run.Blocks[i].Header = orphan.Header
+					}
+				}
+			}
+		})
+		r := newRig(t, c).start(n)
+		r.reaches(c)
+		assert.True(t, spoiled.Load())
+		assert.Len(t, r.seen(), 30)
+	})
+}
+
+func TestForksAmongEndpoints(t *testing.T) {
+	bubble(t, "one that is behind on another branch is ignored", func(t *testing.T) {
+		c := blocks(50)
+		r := rigAt(t, c).start(newNode("stale", c.Back(5).Grow(3)), newNode("b", c))
+		r.pass(time.Minute)
+		assert.Empty(t, r.seen())
+	})
+	bubble(t, "the quicker, preferred one does not lead down its stale branch", func(t *testing.T) {
+		c := blocks(200)
+		far := newNode("far", c).with(func(b *behavior) { b.latency = 200 * time.Millisecond })
+		newRig(t, c).start(newNode("stale", c.Back(150).Grow(100)), far).reaches(c)
+	})
+	bubble(t, "one lost request does not hand the decision to a stale one", func(t *testing.T) {
+		c := blocks(50)
+		var calls atomic.Int32
+		flaky := newNode("flaky", c).failing(func(context.Context, string, chain.Span) error {
+			if calls.Add(1)%7 == 1 {
+				return errDown
+			}
+			return nil
+		})
+		r := rigAt(t, c).start(newNode("stale", c.Back(5).Grow(3)), flaky)
+		r.pass(time.Minute)
+		assert.Empty(t, r.seen())
+	})
+	bubble(t, "the one behind decides once the other is unreachable", func(t *testing.T) {
+		c := blocks(50)
+		other := c.Back(5).Grow(3)
+		rigAt(t, c).start(newNode("a", c).failing(down), newNode("b", other)).reaches(other)
+	})
+	bubble(t, "two on branches of one length do not pull it to and fro", func(t *testing.T) {
+		c := blocks(50)
+		r := rigAt(t, c).start(newNode("a", c.Back(2).Grow(2)), newNode("b", c))
+		r.pass(time.Minute)
+		assert.Empty(t, r.seen())
+	})
+	bubble(t, "a head that is only claimed outweighs no fork", func(t *testing.T) {
+		c := blocks(50)
+		liar := newNode("liar", c).with(func(b *behavior) { b.boast = 1 << 40 })
+		other := c.Back(2).Grow(3)
+		rigAt(t, c).start(liar, newNode("b", other)).reaches(other)
+	})
+	bubble(t, "a head that is only claimed restores no block", func(t *testing.T) {
+		c := blocks(50)
+		liar := newNode("liar", c).with(func(b *behavior) { b.boast = 1 << 40 })
+		r := newRig(t, c).start(liar)
+		r.reaches(c)
+		assert.Len(t, r.Request(identity).Points, window+1)
+		assert.Equal(t, uint64(50), r.report().Head)
+	})
+}
+
+func TestAForkDeeperThanTheWindow(t *testing.T) {
+	ours := blocks(50)
+	theirs := ours.Back(window + 1).Grow(30)
+	noBodies := fetching(func(_ context.Context, s chain.Span) error {
+		if s.From < 20 {
+			return &chain.PrunedError{Slot: s.From}
+		}
+		return nil
+	})
+	throttled := func(context.Context, string, chain.Span) error { return chain.Retry(errDown, time.Hour) }
+	for name, test := range map[string]struct {
+		nodes    []*node
+		noResync string
+	}{
+		"on the only endpoint":    {nodes: []*node{newNode("a", theirs)}},
+		"on a shorter branch":     {nodes: []*node{newNode("a", theirs.Back(25))}},
+		"on all that are up":      {nodes: []*node{newNode("a", ours).failing(down), newNode("b", theirs), newNode("c", theirs.Back(3))}},
+		"with one archive":        {nodes: []*node{newNode("a", theirs.Prune(20)), newNode("b", theirs.Back(1))}},
+		"that another denies":     {[]*node{newNode("a", theirs), newNode("b", ours)}, "b still has the block"},
+		"that another cannot see": {[]*node{newNode("a", theirs), newNode("b", ours.Back(30))}, "b is too far behind"},
+		"with another throttled":  {[]*node{newNode("a", theirs), newNode("b", ours).failing(throttled)}, "b limits requests"},
+		"with the start pruned":   {[]*node{newNode("a", theirs.Prune(20))}, "block 1 has been pruned, and the earliest available is 20"},
+		"with only its header":    {[]*node{newNode("a", theirs).failing(noBodies)}, "block 1 has been pruned"},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			r := rigAt(t, ours).start(test.nodes...)
+			var fork *chain.DeepForkError
+			require.ErrorAs(t, r.result(), &fork)
+			assert.Equal(t, ours.Back(window).Head().Point(), fork.Oldest)
+			assert.Empty(t, r.seen())
+			if test.noResync == "" {
+				assert.NoError(t, fork.NoResync)
+			} else {
+				assert.ErrorContains(t, fork.NoResync, test.noResync)
+			}
+		})
+	}
+	bubble(t, "begins at the last restored block", func(t *testing.T) {
+		c := blocks(100)
+		r := newRig(t, c)
+		r.until = chain.UntilSlot(50)
+		n := newNode("a", c)
+		require.NoError(t, r.start(n).result())
+		r.until = chain.Until{}
+		var fork *chain.DeepForkError
+		require.ErrorAs(t, r.start(n.serve(c.Back(51).Grow(60))).result(), &fork)
+		assert.Equal(t, uint64(50), fork.Oldest.Slot)
+	})
+	bubble(t, "is not what another chain at the same address is", func(t *testing.T) {
+		n := newNode("a", ours)
+		r := rigAt(t, ours).start(n)
+		r.pass(time.Second)
+		n.with(func(b *behavior) { b.chain, b.id.ID = theirs.Back(19), "two" })
+		err := r.result()
+		assert.ErrorContains(t, err, `the chain id is "two", not "one"`)
+		_, deep := errors.AsType[*chain.DeepForkError](err)
+		assert.False(t, deep)
+	})
+}
