@@ -238,7 +238,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 
 // BenchmarkEmptyBlocks is the poller's own cost for a block.
 func BenchmarkEmptyBlocks(b *testing.B) {
-	req := chain.Request{Chain: identity, Points: []chain.Point{{}}, Window: 1000, Until: chain.UntilHead()}
+	req := chain.Request{Points: []chain.Point{{}}, Window: 1000, Until: chain.UntilHead()}
 	b.ReportAllocs()
 	src := chain.Poll(chain.PollOptions{}, clock{uint64(b.N)})
 	require.NoError(b, src.Stream(b.Context(), req, func(...chain.Event[uint64]) error { return nil }))
