@@ -111,6 +111,16 @@ func TestFailover(t *testing.T) {
 		assert.ErrorContains(t, r.result(), `a: it does not match the database: the chain id is "two", not "one"`)
 		assert.Empty(t, r.seen())
 	})
+	for name, other := range map[string]sourcetest.Chain{"younger": c.Back(4000), "far older": c.Grow(100)} {
+		bubble(t, "one that becomes a "+name+" chain without failing is found out", func(t *testing.T) {
+			a := newNode("a", c)
+			r := rigAt(t, c).start(a)
+			r.pass(time.Second)
+			a.with(func(b *behavior) { b.id.ID, b.chain = "two", other })
+			assert.ErrorContains(t, r.result(), "does not match the database")
+			assert.Empty(t, r.seen())
+		})
+	}
 	bubble(t, "the stream stops when all refuse for good", func(t *testing.T) {
 		errKey := errors.New("bad key")
 		a := newNode("a", c).failing(func(context.Context, string, chain.Span) error { return chain.Fatal(errKey) })

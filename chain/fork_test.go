@@ -68,16 +68,16 @@ func TestForks(t *testing.T) {
 			r.cancel()
 		}
 	})
-	bubble(t, "a head in a slot that the follower's chain skips is one", func(t *testing.T) {
-		c := sourcetest.NewChain(sourcetest.Shape{Skips: true}).Grow(30)
-		for c.Head().Slot != c.Back(1).Head().Slot+3 {
-			c = c.Grow(1)
-		}
-		other := c
-		for other.Head().Slot >= c.Head().Slot {
-			other = c.Back(1).Grow(1)
-		}
-		rigAt(t, c).start(newNode("a", other)).reaches(other)
+	bubble(t, "a node whose headers and blocks disagree does not pull it to and fro", func(t *testing.T) {
+		c := blocks(50)
+		sibling := c.Back(1).GrowEmpty(1).Head()
+		n := newNode("a", c).with(func(b *behavior) {
+			b.edit = func(run *chain.Run[string]) { run.Blocks[0] = chain.Fetched[string]{Header: sibling.Header} }
+		})
+		r := rigAt(t, c.Back(1)).start(n)
+		r.pass(time.Minute)
+		assert.Empty(t, r.seen())
+		assert.ErrorContains(t, r.report().Err, "its head changed")
 	})
 	bubble(t, "the search of a large window takes few requests", func(t *testing.T) {
 		c := blocks(100_001)
@@ -107,6 +107,41 @@ func TestForks(t *testing.T) {
 		r.reaches(c)
 		assert.True(t, spoiled.Load())
 		assert.Len(t, r.seen(), 30)
+	})
+}
+
+func TestForksIntoASkippedSlot(t *testing.T) {
+	// The head of wide comes two empty slots after that of base, and the head of
+	// narrow in the first of them.
+	base := sourcetest.NewChain(sourcetest.Shape{Skips: true}).Grow(30)
+	branch := func(distance uint64) sourcetest.Chain {
+		for {
+			if c := base.Grow(1); c.Head().Slot == base.Head().Slot+distance {
+				return c
+			}
+		}
+	}
+	wide, narrow := branch(3), branch(1)
+	// forking serves wide for its first fetch, which finds the empty slot.
+	forking := func(then sourcetest.Chain) *node {
+		n := newNode("a", wide)
+		return n.failing(fetching(func(context.Context, chain.Span) error {
+			n.serve(then)
+			return nil
+		}))
+	}
+	bubble(t, "behind the tip", func(t *testing.T) {
+		rigAt(t, wide).start(newNode("a", narrow)).reaches(narrow)
+	})
+	bubble(t, "that has just been found empty", func(t *testing.T) {
+		rigAt(t, base).start(forking(narrow)).reaches(narrow)
+	})
+	bubble(t, "at which the follower starts", func(t *testing.T) {
+		then := narrow.Grow(3)
+		r := newRig(t, base)
+		r.Start = narrow.Head().Slot
+		r.id.Start = r.Start
+		r.start(forking(then).with(func(b *behavior) { b.id = r.id })).reaches(then)
 	})
 }
 

@@ -93,7 +93,7 @@ func (m *Machine[P]) schedule(leader *endpoint) {
 		}
 	}
 	reserve := max(m.runBytes(), m.blockBytes)
-	for i := 0; i < min(len(m.spans), 8*m.cfg.Workers); i++ {
+	for i := 0; i < len(m.spans) && i < 8*m.cfg.Workers; i++ {
 		s := &m.spans[i]
 		if s.state != wanted || s.rejected != "" && i > 0 {
 			continue

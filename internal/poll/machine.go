@@ -75,7 +75,7 @@ func (m *Machine[P]) Advance(now time.Duration) []Call {
 	for i := range m.ends {
 		m.probe(&m.ends[i])
 	}
-	m.Health() // so that Deadline covers the moment at which it changes
+	_, _, _ = m.Health() // so that Deadline covers the moment at which it changes
 	return m.calls
 }
 

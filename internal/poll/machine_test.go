@@ -67,8 +67,8 @@ func TestAStreamConvergesThroughForksAndFaults(t *testing.T) {
 			"fault":   func(t *rapid.T) { pick(t).faults = genFaults(t) },
 			"restart": func(*rapid.T) { w.open() },
 			"": func(t *rapid.T) {
-				pause := rapid.SampledFrom([]time.Duration{0, 5, 30, 200, 1000, 8000}).Draw(t, "ms")
-				require.NoError(t, w.run(pause*time.Millisecond))
+				pause := rapid.SampledFrom([]int{0, 5, 30, 200, 1000, 8000}).Draw(t, "ms")
+				require.NoError(t, w.run(time.Duration(pause)*time.Millisecond))
 				done, err := w.machine.Done()
 				// A node that lags on an old branch for good may outweigh the others.
 				if _, deep := errors.AsType[*poll.DeepForkError](err); deep && len(lagging) > 0 {
@@ -112,8 +112,9 @@ func TestOneSeedGivesOneHistory(t *testing.T) {
 		}
 		return w.log
 	}
-	assert.Equal(t, history(1), history(1))
-	assert.NotEqual(t, history(1), history(2))
+	first := history(1)
+	assert.Equal(t, first, history(1))
+	assert.NotEqual(t, first, history(2))
 }
 
 func TestAnAddressThatChangesChainsUnnoticedDeliversNothing(t *testing.T) {
