@@ -1,0 +1,181 @@
+package steps
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// Check compares the database with the model, and its state with the one that it
+// had when it was at the same block before. Then it checks the invariants. While
+// blocks are staged there is nothing new to see, and it does nothing.
+func (r *Run[B]) Check() error {
+	if len(r.staged) > 0 {
+		return nil
+	}
+	if err := r.checkHistory(); err != nil {
+		return err
+	}
+	return r.runner.View(func(v *backend.View) error {
+		if v.Point() != r.Tip() {
+			return broken("the database is at %s, not at %s", Name(v.Point()), Name(r.Tip()))
+		}
+		if err := r.compare(r.path[len(r.Chain)], Snapshot(v, r.tables)); err != nil {
+			return err
+		}
+		for _, i := range r.setup.Invariants {
+			if err := i.Check(v, slices.Clone(r.Chain)); err != nil {
+				return &Failure{Kind: Violated, What: fmt.Sprintf("the invariant %q does not hold at %s", i.Name, Name(r.Tip())), Err: err}
+			}
+		}
+		return nil
+	})
+}
+
+func (r *Run[B]) compare(n *node[B], state State) error {
+	if !n.seen {
+		n.seen, n.step, n.state = true, len(r.Steps), state
+		n.tally(&r.Stats)
+	}
+	if n.state.Equal(state) {
+		return nil
+	}
+	return &Failure{
+		Kind: Diverged, Rows: Diff(n.state, state),
+		What: fmt.Sprintf("the state at %s is not what it was %s", Name(n.block.Point()), after(n.step)),
+	}
+}
+
+func after(step int) string {
+	if step == 0 {
+		return "at the start"
+	}
+	return fmt.Sprintf("after step %d", step)
+}
+
+func (r *Run[B]) checkHistory() error {
+	history, err := r.runner.History()
+	if err != nil {
+		return err
+	}
+	held := r.path[r.Floor+1:]
+	if len(history) != len(held) {
+		return broken("the database has %d rollback points, not %d", len(history), len(held))
+	}
+	for i, e := range history {
+		switch n := held[i]; {
+		case e.Point != n.block.Point():
+			return broken("rollback point %d is %s, not %s", i+1, Name(e.Point), Name(n.block.Point()))
+		case n.meta == nil:
+			n.meta = make(map[string]string, len(e.Meta))
+			maps.Copy(n.meta, e.Meta)
+		case !maps.Equal(n.meta, e.Meta):
+			return &Failure{Kind: Diverged, What: fmt.Sprintf("the metadata of %s is %q, and was %q", Name(e.Point), e.Meta, n.meta)}
+		}
+	}
+	if len(held) > 0 {
+		return nil
+	}
+	return r.checkNoInverseOps()
+}
+
+// checkNoInverseOps looks for rows that no rollback point accounts for.
+func (r *Run[B]) checkNoInverseOps() error {
+	snapshot, err := r.store.Snapshot()
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	left := 0
+	err = snapshot.Scan(store.Inverse, store.Range{}, func(_, _ []byte) bool {
+		left++
+		return true
+	})
+	if err == nil && left > 0 {
+		return broken("the database has no rollback point, and %d rows of inverse ops", left)
+	}
+	return err
+}
+
+// State returns the state that [Run.Check] saw after the first n blocks of the
+// chain, if it was called there.
+func (r *Run[B]) State(n int) (s State, ok bool) { return r.path[n].state, r.path[n].seen }
+
+// Finish commits, closes the database, and compares its state with that of a
+// clean restore of the chain.
+func (r *Run[B]) Finish() error {
+	if len(r.staged) > 0 || !r.path[len(r.Chain)].seen {
+		if err := r.Commit(); err != nil {
+			return err
+		}
+		if err := r.Check(); err != nil {
+			return err
+		}
+	}
+	if err := r.discard(); err != nil {
+		return err
+	}
+	return r.compareClean(r.path[len(r.Chain)])
+}
+
+// Audit is for a finished run. It compares every state that the run saw, on any
+// branch, with a clean restore. If one differs, the run is cut back to that step.
+func (r *Run[B]) Audit() error {
+	for nodes := r.path[:1:1]; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].children...) {
+		if n := nodes[0]; n.seen {
+			if err := r.compareClean(n); err != nil {
+				r.Steps, r.Chain = r.Steps[:n.step], n.chain()
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Run[B]) compareClean(n *node[B]) error {
+	want, err := Restore(r.ctx, r.setup.New, n.chain())
+	switch {
+	case err != nil:
+		return &Failure{Kind: Refused, What: "a clean restore of the same blocks fails", Err: err}
+	case !want.Equal(n.state):
+		return &Failure{
+			Kind: Diverged, Rows: Diff(want, n.state),
+			What: fmt.Sprintf("the state at %s is not what a clean restore of its chain gives", Name(n.block.Point())),
+		}
+	}
+	return nil
+}
+
+// Restore returns the state that blocks give in a single pass, in memory, with
+// no inverse ops. It is what any history that ends in those blocks must equal.
+func Restore[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B]) (State, error) {
+	return replay(ctx, newBackend, blocks, Step[B]{Restored: true, Staged: true})
+}
+
+// replay delivers blocks in the manner of like, with the other steps after each.
+func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B], like Step[B], between ...Step[B]) (state State, err error) {
+	_, err = Play(ctx, Setup[B]{New: newBackend}, func(r *Run[B]) error {
+		for _, like.Block = range blocks {
+			like.Kind = Forward
+			if err := r.Take(like); err != nil {
+				return err
+			}
+			if err := r.Do(between...); err != nil {
+				return err
+			}
+		}
+		if err := r.Commit(); err != nil {
+			return err
+		}
+		return r.runner.View(func(v *backend.View) error {
+			state = Snapshot(v, r.tables)
+			return nil
+		})
+	})
+	return state, err
+}

@@ -1,0 +1,91 @@
+package steps
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/chainfollow/chainfollow/chain"
+)
+
+// A Model is what a follower must hold after some steps. It knows nothing of
+// inverse ops. Its zero value, given a Window, is at the origin.
+type Model[B any] struct {
+	Window int
+	// Chain has the blocks from the origin to the tip.
+	Chain []chain.Block[B]
+	// Floor is how many of them can no longer be taken back.
+	Floor int
+}
+
+// Point returns the point after the first n blocks.
+func (m *Model[B]) Point(n int) chain.Point {
+	if n == 0 {
+		return chain.Point{}
+	}
+	return m.Chain[n-1].Point()
+}
+
+// Tip returns the newest point.
+func (m *Model[B]) Tip() chain.Point { return m.Point(len(m.Chain)) }
+
+// Height returns how many blocks lead to p, or -1 if p is not on the chain.
+func (m *Model[B]) Height(p chain.Point) int {
+	n := len(m.Chain)
+	for n >= 0 && m.Point(n) != p {
+		n--
+	}
+	return n
+}
+
+// Do takes a step that succeeds, and that loses no block if it is a Crash.
+func (m *Model[B]) Do(s Step[B]) {
+	switch s.Kind {
+	case Forward:
+		if m.Chain = append(m.Chain, s.Block); s.Restored {
+			m.Floor = len(m.Chain)
+		}
+	case RollBack:
+		if n := m.Height(s.Point()); s.Refused == "" && n >= 0 {
+			m.Chain = slices.Clip(m.Chain[:n]) // a copy of the model keeps its blocks
+		}
+	case Reset, NewDatabase:
+		m.Chain, m.Floor = nil, 0
+	}
+	if s.Window != 0 {
+		m.Window = s.Window
+	}
+	m.Floor = max(m.Floor, len(m.Chain)-m.Window)
+}
+
+// A node is a block that a run has met, with what it saw there the first time.
+type node[B any] struct {
+	block    chain.Block[B]
+	parent   *node[B]
+	children []*node[B]
+
+	seen  bool
+	step  int // how many steps had been taken then
+	state State
+	// meta is not nil once the block has been seen with a rollback point.
+	meta map[string]string
+}
+
+func (n *node[B]) child(b chain.Block[B]) *node[B] {
+	for _, c := range n.children {
+		if c.block.Point() == b.Point() && reflect.DeepEqual(c.block.Body, b.Body) {
+			return c
+		}
+	}
+	c := &node[B]{block: b, parent: n}
+	n.children = append(n.children, c)
+	return c
+}
+
+// chain returns the blocks that lead to n.
+func (n *node[B]) chain() (blocks []chain.Block[B]) {
+	for ; n.parent != nil; n = n.parent {
+		blocks = append(blocks, n.block)
+	}
+	slices.Reverse(blocks)
+	return blocks
+}

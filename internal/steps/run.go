@@ -1,0 +1,230 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/rollback"
+)
+
+// A Setup is what a run needs besides its steps.
+type Setup[B any] struct {
+	// New returns the backend, each time that a database is opened. It may return
+	// the same value: no two databases are ever in use at once.
+	New func() backend.Backend[B]
+	follower.Config
+	Place      Place
+	Invariants []Invariant[B]
+}
+
+// An Invariant is a check of the user's own, on a state and its blocks.
+type Invariant[B any] struct {
+	Name  string
+	Check func(v *backend.View, canonical []chain.Block[B]) error
+}
+
+// A Run is a follower that takes steps. After an error it can only be closed.
+type Run[B any] struct {
+	// Model is what the follower holds, staged blocks included.
+	Model[B]
+	// Steps are those so far, without the faults that had no write to strike.
+	Steps []Step[B]
+	Stats Stats
+
+	ctx    context.Context
+	setup  Setup[B]
+	db     database
+	store  *Faulty
+	runner *follower.Runner[B]
+	tables []backend.AnyTable
+
+	durable Model[B]   // what has been committed
+	staged  []Step[B]  // the Forwards since
+	path    []*node[B] // from the origin to the tip
+}
+
+// Play gives play a run on a new database, which is gone when Play returns. A
+// panic or a runtime.Goexit in the user's code becomes a [*Failure].
+func Play[B any](ctx context.Context, s Setup[B], play func(*Run[B]) error) (*Run[B], error) {
+	s.Window = cmp.Or(s.Window, follower.DefaultWindow)
+	r := &Run[B]{Model: Model[B]{Window: s.Window}, ctx: ctx, setup: s, path: []*node[B]{{}}}
+	err := Guard(func() error {
+		if err := r.create(); err != nil {
+			return err
+		}
+		return play(r)
+	})
+	return r, cmp.Or(err, r.discard())
+}
+
+func (r *Run[B]) create() error {
+	db, err := r.setup.Place.create(r.ctx)
+	if err != nil {
+		return err
+	}
+	r.db = db
+	return r.reopen(nil)
+}
+
+func (r *Run[B]) close() error {
+	s := r.store
+	if r.store = nil; s == nil {
+		return nil
+	}
+	return s.Close()
+}
+
+func (r *Run[B]) discard() error {
+	err, db := r.close(), r.db
+	if r.db = (database{}); db.discard != nil {
+		err = errors.Join(err, db.discard())
+	}
+	return err
+}
+
+// reopen calls inspect, if that is not nil, before the new Runner can mend anything.
+func (r *Run[B]) reopen(inspect func() error) error {
+	if err := r.close(); err != nil {
+		return err
+	}
+	s, err := r.db.open()
+	if err != nil {
+		return err
+	}
+	if r.store = (&Faulty{Store: s}); inspect != nil {
+		if err := inspect(); err != nil {
+			return err
+		}
+	}
+	b := r.setup.New()
+	r.tables = b.Schema().Tables
+	r.runner, err = follower.Open(r.ctx, r.store, b, follower.Config{Window: r.Window, Memory: r.setup.Memory})
+	return refused(err)
+}
+
+// Do takes steps, and after each makes every check that needs no other database.
+func (r *Run[B]) Do(steps ...Step[B]) error {
+	for _, s := range steps {
+		if err := r.Take(s); err != nil {
+			return err
+		}
+		if err := r.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Take takes a step without [Run.Check], whose cost grows with the state.
+func (r *Run[B]) Take(s Step[B]) error {
+	if err := r.ctx.Err(); err != nil {
+		return err
+	}
+	r.Steps = append(r.Steps, s)
+	r.Stats.count(s.Kind, s.Refused)
+	switch s.Kind {
+	case Restart:
+		return r.restart(s)
+	case Crash:
+		return r.crash(s.CatchUp)
+	case NewDatabase:
+		r.advance(s)
+		r.committed()
+		if err := r.discard(); err != nil {
+			return err
+		}
+		return r.create()
+	}
+	if s.Fail.Write == 0 {
+		return r.apply(s)
+	}
+	return r.fail(s)
+}
+
+// advance has the model take a step.
+func (r *Run[B]) advance(s Step[B]) {
+	if s.Kind == Forward {
+		r.path, r.staged = append(r.path, r.path[len(r.path)-1].child(s.Block)), append(r.staged, s)
+	}
+	r.Model.Do(s)
+	r.path = r.path[:len(r.Chain)+1]
+}
+
+func (r *Run[B]) committed() { r.durable, r.staged = r.Model, r.staged[:0] }
+
+// Commit commits the staged blocks.
+func (r *Run[B]) Commit() error {
+	err := r.runner.Commit()
+	r.committed()
+	return err
+}
+
+// apply takes a Forward, RollBack or Reset.
+func (r *Run[B]) apply(s Step[B]) error {
+	switch s.Kind {
+	case Forward:
+		return r.forward(s)
+	case RollBack:
+		return r.rollBack(s)
+	}
+	r.advance(s)
+	r.committed()
+	return refused(r.runner.Armageddon(r.ctx))
+}
+
+func (r *Run[B]) forward(s Step[B]) error {
+	e := chain.Forward(s.Block, r.Tip().Hash, 0)
+	if s.Restored {
+		e.Ahead = math.MaxUint64
+	}
+	floor := r.Floor
+	if r.advance(s); r.Floor > floor && !s.Restored {
+		r.Stats.Prunes++
+	}
+	before, _ := r.store.Writes()
+	if err := r.runner.Stage(e); err != nil {
+		return refused(err)
+	}
+	// A Runner whose memory is full commits unasked.
+	if after, _ := r.store.Writes(); s.Staged && after == before {
+		return nil
+	}
+	if err := r.runner.Commit(); err != nil {
+		return err
+	}
+	r.committed()
+	return nil
+}
+
+var refusals = map[Refusal]error{TooDeep: rollback.ErrTooDeep, NotHeld: rollback.ErrNotHeld}
+
+func (r *Run[B]) rollBack(s Step[B]) error {
+	switch err := r.runner.RollBack(s.Point()); {
+	case s.Refused == "" && err != nil:
+		return refused(err)
+	case s.Refused != "" && err == nil:
+		return &Failure{Kind: Unexpected, What: "the rollback was not refused"}
+	case !errors.Is(err, refusals[s.Refused]):
+		return &Failure{Kind: Unexpected, What: "the rollback was refused for another reason", Err: err}
+	}
+	height := len(r.Chain)
+	if r.advance(s); height-len(r.Chain) == r.Window {
+		r.Stats.FullRollbacks++
+	}
+	r.committed()
+	return nil
+}
+
+func (r *Run[B]) restart(s Step[B]) error {
+	if err := r.Commit(); err != nil {
+		return err
+	}
+	r.advance(s)
+	r.committed()
+	return r.reopen(nil)
+}

@@ -1,0 +1,82 @@
+package steps
+
+import "fmt"
+
+// Stats count what runs exercised.
+type Stats struct {
+	Blocks, Prunes int
+	// Inserts, Overwrites and Deletes count the rows that a block changed.
+	Inserts, Overwrites, Deletes int
+	// Forks counts blocks that have an elder sibling, and DifferingForks those
+	// of them whose state is not that sibling's.
+	Forks, DifferingForks int
+	// FullRollbacks are as deep as the window.
+	Rollbacks, FullRollbacks, Refusals       int
+	Restarts, Crashes, FailedCommits, Resets int
+}
+
+func (s *Stats) count(k Kind, refused Refusal) {
+	switch {
+	case k == Forward:
+		s.Blocks++
+	case refused != "":
+		s.Refusals++
+	case k == RollBack:
+		s.Rollbacks++
+	case k == Restart:
+		s.Restarts++
+	case k == Crash:
+		s.Crashes++
+	case k == Reset:
+		s.Resets++
+	}
+}
+
+// tally counts what a block did, once its state is known.
+func (n *node[B]) tally(s *Stats) {
+	if n.parent == nil {
+		return
+	}
+	if elder := n.parent.children[0]; elder != n && elder.seen {
+		if s.Forks++; !elder.state.Equal(n.state) {
+			s.DifferingForks++
+		}
+	}
+	if !n.parent.seen {
+		return
+	}
+	changes(n.parent.state, n.state, func(from, to *Row) {
+		switch {
+		case from == nil:
+			s.Inserts++
+		case to == nil:
+			s.Deletes++
+		default:
+			s.Overwrites++
+		}
+	})
+}
+
+func (s *Stats) fields() []*int {
+	return []*int{
+		&s.Blocks, &s.Prunes, &s.Inserts, &s.Overwrites, &s.Deletes, &s.Forks, &s.DifferingForks,
+		&s.Rollbacks, &s.FullRollbacks, &s.Refusals, &s.Restarts, &s.Crashes, &s.FailedCommits, &s.Resets,
+	}
+}
+
+// Add adds the counts of o.
+func (s *Stats) Add(o Stats) {
+	theirs := o.fields()
+	for i, n := range s.fields() {
+		*n += *theirs[i]
+	}
+}
+
+func (s Stats) String() string {
+	return fmt.Sprintf(`%d blocks: %d inserts, %d overwrites, %d deletes, %d prunes
+%d forks, %d of them with branches whose states differ
+%d rollbacks, %d of them as deep as the window, and %d refusals
+%d restarts, %d crashes, %d failed commits, %d resets`,
+		s.Blocks, s.Inserts, s.Overwrites, s.Deletes, s.Prunes, s.Forks, s.DifferingForks,
+		s.Rollbacks, s.FullRollbacks, s.Refusals, s.Restarts, s.Crashes, s.FailedCommits, s.Resets)
+}
