@@ -4,9 +4,7 @@
 package cometindex
 
 import (
-	"cmp"
 	"encoding/binary"
-	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -92,41 +90,37 @@ func apply(tx *backend.Tx, b chain.Block[cometbft.Block]) error {
 		Txs.Put(tx, Position{b.Slot, uint32(i)}, t)
 		txsByHash.Put(tx, hashKey{shorten(t.Hash), b.Slot, uint32(i)}, struct{}{})
 	}
-
-	var indexes []uint32
-	mentions := mentionsIn(txs)
-	for i, m := range mentions {
-		indexes = append(indexes, m.index)
-		if i+1 == len(mentions) || mentions[i+1].attribute != m.attribute {
-			txsByEvent.Put(tx, eventKey{digestOf(m.attribute), b.Slot}, indexes)
-			indexes = indexes[:0]
-		}
+	for _, m := range mentionsIn(txs) {
+		txsByEvent.Put(tx, eventKey{digestOf(m.attribute), b.Slot}, m.indexes)
 	}
 	return nil
 }
 
-// A mention says that a transaction has an attribute.
+// A mention lists the transactions of a block that have an attribute.
 type mention struct {
 	attribute uint64
-	index     uint32
+	indexes   []uint32
 }
 
-// mentionsIn returns each mention once, in order. It ignores the attributes'
-// flag Index, which says what the node's operator wants to search for.
+// mentionsIn ignores the attributes' flag Index, which only says what the node's
+// operator wants to search for.
 func mentionsIn(txs []cometbft.Tx) []mention {
-	mentions := make([]mention, 0, 8*len(txs))
+	usual := 4 * len(txs)
+	mentions, places := make([]mention, 0, usual), make(map[uint64]int, usual)
 	for i := range txs {
+		index := uint32(i)
+		alone := []uint32{index} // shared by the attributes that no other has
 		for _, event := range txs[i].Result.Events {
 			for _, a := range event.Attributes {
-				mentions = append(mentions, mention{hashAttribute(event.Type, a.Key, a.Value), uint32(i)})
+				attribute := hashAttribute(event.Type, a.Key, a.Value)
+				place, seen := places[attribute]
+				if !seen {
+					places[attribute], mentions = len(mentions), append(mentions, mention{attribute, alone})
+				} else if m := &mentions[place]; m.indexes[len(m.indexes)-1] != index {
+					m.indexes = append(m.indexes, index)
+				}
 			}
 		}
 	}
-	slices.SortFunc(mentions, func(a, b mention) int {
-		if a.attribute != b.attribute {
-			return cmp.Compare(a.attribute, b.attribute)
-		}
-		return cmp.Compare(a.index, b.index)
-	})
-	return slices.Compact(mentions)
+	return mentions
 }
