@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/follower"
+)
+
+// An app is one run of a Program.
+type app struct {
+	Program
+	indexers []indexer
+
+	// What every command on a database has, once it runs.
+	db      string
+	flags   *pflag.FlagSet
+	stdout  io.Writer
+	console *console
+	log     *slog.Logger
+
+	// The flags of the commands that have a source.
+	kind string
+	from uint64
+	node nodeFlags
+}
+
+func newApp(p Program) (*app, error) {
+	a := &app{Program: p}
+	for _, x := range p.Indexers {
+		described, err := x.describe()
+		if err != nil {
+			return nil, err
+		}
+		if len(p.Indexers) > 1 && (described.chain == "" || slices.Contains(a.kinds(), described.chain)) {
+			return nil, errors.New("each of a Program's indexers needs a Chain of its own")
+		}
+		a.indexers = append(a.indexers, described)
+	}
+	return a, nil
+}
+
+func (a *app) kinds() (kinds []string) {
+	for _, x := range a.indexers {
+		kinds = append(kinds, x.chain)
+	}
+	return kinds
+}
+
+// onDatabase completes a command that has --db, logs, and takes flags from the
+// environment. In its example, $0 stands for the program.
+func (a *app) onDatabase(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	level, format := "info", "text"
+	cmd.Flags().StringVar(&a.db, "db", "", "the database's `location`: a folder, or a server's URL")
+	choiceFlag(cmd, &level, "log-level", "the least `level` to log", "debug", "info", "warn", "error")
+	choiceFlag(cmd, &format, "log-format", "the `format` of logs", "text", "json")
+	_ = cmd.MarkFlagDirname("db") // the flag exists
+	cmd.Example = strings.ReplaceAll(cmd.Example, "$0", a.Name)
+	cmd.Long = strings.TrimSpace(cmd.Short+".\n\n"+cmd.Long) + "\n\nFlags also come from the environment, such as --db from " + a.variable("db") + "."
+	if cmd.Args == nil {
+		cmd.Args, cmd.ValidArgsFunction = arguments(), cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.flags, a.stdout = cmd.Flags(), cmd.OutOrStdout()
+		if err := a.readEnvironment(); err != nil {
+			return err
+		}
+		if a.db == "" {
+			return fmt.Errorf("name the database with --db or %s", a.variable("db"))
+		}
+		a.console = newConsole(cmd.ErrOrStderr(), format == "text")
+		a.log = newLogger(a.console, level, format)
+		return run(cmd.Context(), args)
+	}
+	return cmd
+}
+
+// withSource adds the flags of a command that talks to the chain.
+func (a *app) withSource(cmd *cobra.Command) {
+	if slices.ContainsFunc(a.indexers, func(x indexer) bool { return x.rpc }) {
+		a.node.declare(cmd.Flags())
+	}
+	for _, x := range a.indexers {
+		x.flags.VisitAll(cmd.Flags().AddFlag)
+	}
+}
+
+// job makes the backend of a database, or of a new one if stored is zero.
+func (a *app) job(stored follower.Identity) (job, error) {
+	setup := Setup{From: a.from, Stored: stored, Given: a.flags.Changed}
+	if stored.Chain != (chain.Identity{}) {
+		if setup.From = stored.Chain.Start; setup.Given("from") && a.from != setup.From {
+			return nil, contradiction("from", fmt.Sprint("starts at slot ", setup.From))
+		}
+		if a.kind != "" && a.kind != stored.Chain.Kind {
+			return nil, contradiction("chain", fmt.Sprintf("follows a chain of kind %q", stored.Chain.Kind))
+		}
+	}
+	x, err := a.pick(setup)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range a.indexers {
+		other.flags.VisitAll(func(f *pflag.Flag) {
+			if f.Changed && other.chain != x.chain {
+				err = fmt.Errorf("--%s is for chains of kind %s, not %s: leave it out", f.Name, other.chain, x.chain)
+			}
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if setup.RPC, err = a.node.rpc(); err != nil {
+		return nil, err
+	}
+	return x.build(setup)
+}
+
+func contradiction(flag, fact string) error {
+	return fmt.Errorf("--%s contradicts the database, which %s: leave the flag out, or name a new database", flag, fact)
+}
+
+func (a *app) pick(s Setup) (indexer, error) {
+	for _, x := range a.indexers {
+		if len(a.indexers) == 1 || x.chain == s.Stored.Chain.Kind || x.chain == a.kind {
+			return x, nil
+		}
+	}
+	if s.Stored.Backend.Name == "" {
+		return indexer{}, fmt.Errorf("a new database needs --chain, which is %s", alternatives(a.kinds()))
+	}
+	// A database that was stopped before its first block may know only its backend.
+	for _, x := range a.indexers {
+		if j, err := x.build(s); err == nil && j.schema().Name == s.Stored.Backend.Name {
+			return x, nil
+		}
+	}
+	return indexer{}, fmt.Errorf("the database has backend %q, which %s lacks: use the program that made it", s.Stored.Backend.Name, a.Name)
+}

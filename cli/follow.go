@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/cli/internal/share"
+	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+type followCommand struct {
+	*app
+	options follower.Options
+	engine  string
+}
+
+func (a *app) follow() *cobra.Command {
+	c := &followCommand{app: a}
+	first := "  $0 follow"
+	if len(a.indexers) > 1 {
+		first += " --chain " + a.indexers[0].chain
+	}
+	cmd := &cobra.Command{
+		Use:   "follow",
+		Short: "Keep a database equal to the chain, and make it if there is none",
+		Long: `A database records its engine, chain, first slot and window, so a later run needs
+only --db and the nodes. Stop it at any moment: the next run goes on from there.`,
+		Example: first + a.exampleRPC() + " --db data\n  $0 follow" + a.exampleRPC() + " --db data --until head",
+	}
+	f := cmd.Flags()
+	if len(a.indexers) > 1 {
+		choiceFlag(cmd, &a.kind, "chain", "`kind` of chain, for a new database", a.kinds()...)
+	}
+	a.engineFlag(cmd, &c.engine, "`engine` of a new database, by default the first that is built in")
+	numberFlag(f, &a.from, "from", 0, math.MaxUint64, "first `slot`, for a new database (default: the chain's first)")
+	numberFlag(f, &c.options.Window, "window", 1, follower.MaxWindow,
+		fmt.Sprintf("how many `blocks` can be taken back (default: as before, at first %d)", follower.DefaultWindow))
+	untilFlag(f, &c.options.Until)
+	memoryFlag(cmd, &c.options.Memory)
+	f.BoolVar(&c.options.Resync, "resync", false, "wipe the database and sync again after a fork deeper than the window")
+	a.withSource(cmd)
+	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
+		err := c.run(ctx)
+		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			return nil // a signal is how a follower ends
+		}
+		return err
+	})
+}
+
+func (a *app) exampleRPC() string {
+	if a.indexers[0].rpc {
+		return " --rpc http://localhost:26657"
+	}
+	return ""
+}
+
+func memoryFlag(cmd *cobra.Command, mebibytes *int) {
+	numberFlag(cmd.Flags(), mebibytes, "memory", 1, min(1<<20, math.MaxInt/mebibyte),
+		fmt.Sprintf("budget for cached rows and uncommitted writes, in `MiB` (default %d)", follower.DefaultMemory/mebibyte))
+}
+
+func (c *followCommand) run(ctx context.Context) error {
+	s, err := c.openExisting(ctx)
+	if errors.Is(err, store.ErrNotExist) {
+		return c.first(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return closeAfter(s, c.resume(ctx, s))
+}
+
+// openExisting waits for readers, however long they take: a backup that began
+// while the follower was restarting must not keep it down.
+func (c *followCommand) openExisting(ctx context.Context) (store.Store, error) {
+	for told := false; ; told = true {
+		s, err := store.Open(ctx, c.db, store.ReadWrite, c.Engines...)
+		if !errors.Is(err, store.ErrLocked) {
+			return s, err
+		}
+		reader, err := store.Open(ctx, c.db, store.Read, c.Engines...)
+		if err != nil {
+			return nil, err
+		}
+		reader.Close()
+		if !told {
+			c.log.Warn("waiting until the database's readers have ended; dump, verify, backup and serve can run beside a follower that starts first")
+		}
+		if err := pause(ctx, retryEvery); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// first makes the database only once all else has been checked.
+func (c *followCommand) first(ctx context.Context) error {
+	j, id, err := c.connect(ctx, follower.Identity{})
+	if err != nil {
+		return err
+	}
+	remove := remover(c.db)
+	s, err := c.create(ctx, c.db, c.engine)
+	if err != nil {
+		return err
+	}
+	wiped, err := c.start(ctx, s, j, id)
+	if err = closeAfter(s, err); wiped && c.inFolder(s.Engine()) {
+		remove()
+	}
+	return err
+}
+
+func (c *followCommand) resume(ctx context.Context, s store.Store) error {
+	if c.engine != "" && c.engine != s.Engine() {
+		return contradiction("engine", "is kept by "+s.Engine())
+	}
+	if c.inFolder(s.Engine()) {
+		defer c.share(s)() // before the node is asked, which may take seconds
+	}
+	status, err := follower.Inspect(s)
+	if err != nil {
+		return err
+	}
+	j, id, err := c.connect(ctx, status.Identity)
+	if err != nil {
+		return err
+	}
+	_, err = c.sync(ctx, s, j, id)
+	return err
+}
+
+func (c *followCommand) start(ctx context.Context, s store.Store, j job, id chain.Identity) (wiped bool, err error) {
+	if c.inFolder(s.Engine()) {
+		defer c.share(s)()
+	}
+	return c.sync(ctx, s, j, id)
+}
+
+func (c *followCommand) connect(ctx context.Context, stored follower.Identity) (job, chain.Identity, error) {
+	j, err := c.job(stored)
+	if err != nil {
+		return nil, chain.Identity{}, err
+	}
+	id, err := j.connect(ctx)
+	return j, id, err
+}
+
+// share lets other commands read s until stop is called. Following matters more
+// than that, and some file systems have no sockets.
+func (c *followCommand) share(s store.Store) (stop func()) {
+	stop, err := share.Serve(c.db, s)
+	if err != nil {
+		c.log.Warn("no other command can read the database while this one runs", "reason", err)
+		return func() {}
+	}
+	return stop
+}
+
+// sync follows the chain. If that fails on a new database before its first block,
+// it wipes the database, so that the next attempt may have other flags.
+func (c *followCommand) sync(ctx context.Context, s store.Store, j job, id chain.Identity) (wiped bool, err error) {
+	before, err := follower.Inspect(s)
+	if err != nil {
+		return false, err
+	}
+	o := c.options
+	o.Log, o.Memory = c.log, o.Memory*mebibyte
+	stop := c.showProgress(&o, max(before.Tip.Slot, id.Start))
+	err = j.follow(ctx, s, o)
+	stop()
+
+	after, unknown := follower.Inspect(s)
+	switch {
+	case unknown != nil:
+		return false, cmp.Or(err, unknown)
+	case err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		c.log.Info("stopped", "tip", after.Tip)
+		return false, err
+	case hasState(before) != nil && after.Tip.IsOrigin() && !errors.Is(err, store.ErrFenced):
+		return follower.Reset(ctx, s) == nil, c.explain(err, true)
+	default:
+		return false, c.explain(err, false)
+	}
+}
+
+// explain adds the way out, in terms of flags, to what stopped the follower.
+func (c *followCommand) explain(err error, isNew bool) error {
+	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok && !c.options.Resync {
+		return fmt.Errorf("%w: nothing was changed; if --rpc names the right network, add --resync to wipe the database and sync again", fork)
+	}
+	if pruned, ok := errors.AsType[*chain.PrunedError](err); ok && isNew && pruned.Lowest > 0 {
+		return fmt.Errorf("%w, or start there with --from %d", err, pruned.Lowest)
+	}
+	return err
+}

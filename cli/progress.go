@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/follower"
+)
+
+const (
+	drawEvery = 200 * time.Millisecond
+	logEvery  = 5 * time.Second
+	// rateSpan is how far back a rate looks. Blocks grow along a chain, so the
+	// mean since the start would promise too early an end.
+	rateSpan = 20 * time.Second
+)
+
+// A meter measures a sync. It counts slots, since a source may leave blocks out.
+type meter struct {
+	mu      sync.Mutex
+	first   uint64 // the slot at which this run started
+	goal    uint64
+	limit   uint64 // of the goal
+	samples []sample
+	cutOff  bool
+}
+
+type sample struct {
+	at   time.Time
+	slot uint64
+}
+
+func newMeter(first uint64, until chain.Until, now time.Time) *meter {
+	m := &meter{first: first, limit: math.MaxUint64, samples: []sample{{now, first}}}
+	if slot, ok := until.Slot(); ok {
+		m.limit = slot
+	}
+	return m
+}
+
+func (m *meter) reach(slot uint64, now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// Before the first block, and during a resync, the tip is at the origin.
+	if last := m.samples[len(m.samples)-1]; slot < last.slot || last.slot == 0 && slot == 0 {
+		m.first, m.samples = min(m.first, slot), m.samples[:0]
+	}
+	m.samples = append(m.samples, sample{now, slot})
+	for len(m.samples) > 2 && now.Sub(m.samples[1].at) > rateSpan {
+		m.samples = m.samples[1:]
+	}
+}
+
+func (m *meter) hear(h chain.Health) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cutOff = h.Err != nil; h.Head > 0 {
+		m.goal = min(h.Head, m.limit)
+	}
+}
+
+// A reading is a meter at one moment.
+type reading struct {
+	slot, goal uint64
+	done       float64 // from 0 to 1
+	rate       float64 // in slots a second
+	cutOff     bool
+}
+
+func (m *meter) read(now time.Time) reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	oldest, newest := m.samples[0], m.samples[len(m.samples)-1]
+	r := reading{slot: newest.slot, goal: m.goal, done: 1, cutOff: m.cutOff}
+	if r.goal > r.slot {
+		r.done = float64(r.slot-m.first) / float64(r.goal-m.first)
+	}
+	// Commits come each second, and only a longer silence lowers the rate.
+	if took := max(newest.at.Sub(oldest.at), now.Sub(oldest.at)-2*time.Second); took > 0 {
+		r.rate = float64(newest.slot-oldest.slot) / took.Seconds()
+	}
+	return r
+}
+
+// caughtUp allows for the newest block, which is heard of before it is committed.
+func (r reading) caughtUp() bool { return r.goal > 0 && r.goal-1 <= r.slot }
+
+func (r reading) left() string {
+	const longest = 1000 * time.Hour
+	seconds := float64(r.goal-r.slot) / r.rate
+	if r.goal < r.slot || !(seconds < longest.Seconds()) {
+		return "?"
+	}
+	return (time.Duration(math.Ceil(seconds)) * time.Second).String()
+}
+
+func (r reading) line(width int) string {
+	var line string
+	switch {
+	case r.cutOff:
+		line = fmt.Sprintf("waiting at slot %d", r.slot)
+	case r.goal == 0:
+		line = fmt.Sprintf("starting at slot %d", r.slot)
+	case r.caughtUp():
+		line = fmt.Sprintf("at the head, slot %d", r.slot)
+	default:
+		line = fmt.Sprintf("%3d%%  %d/%d  %.0f slots/s  %s left", int(100*r.done), r.slot, r.goal, r.rate, r.left())
+		// The bar's length depends on the terminal alone, so that it holds still.
+		if length := min(40, width-58); length >= 10 {
+			full := int(r.done * float64(length))
+			line = "[" + strings.Repeat("#", full) + strings.Repeat("-", length-full) + "] " + line
+		}
+	}
+	return line[:min(len(line), width)]
+}
+
+// showProgress hooks a meter into o, and shows it until stop is called: as a bar
+// on a terminal, and otherwise in the log.
+func (a *app) showProgress(o *follower.Options, first uint64) (stop func()) {
+	m := newMeter(first, o.Until, time.Now())
+	o.OnCommit = both(o.OnCommit, func(c follower.Commit) {
+		if !c.Tip.IsOrigin() || c.RolledBack > 0 {
+			m.reach(c.Tip.Slot, time.Now())
+		}
+	})
+	o.OnHealth = both(o.OnHealth, m.hear)
+	logged, every := first, logEvery
+	show := func(r reading) {
+		switch {
+		case r.slot == logged:
+		case r.caughtUp():
+			a.log.Info("at the head", "slot", r.slot)
+		default:
+			a.log.Info("syncing", "slot", r.slot, "goal", r.goal, "slots_per_second", math.Round(r.rate), "left", r.left())
+		}
+		logged = r.slot
+	}
+	if a.console.terminal != nil {
+		every, show = drawEvery, func(r reading) { a.console.show(r.line(a.console.width())) }
+	}
+
+	tick, stopped := time.NewTicker(every), make(chan struct{})
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		for {
+			select {
+			case now := <-tick.C:
+				show(m.read(now))
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		tick.Stop()
+		close(stopped)
+		showing.Wait()
+		a.console.show("")
+	}
+}
+
+// both returns a hook that calls first, unless that is nil, and then second.
+func both[T any](first, second func(T)) func(T) {
+	if first == nil {
+		return second
+	}
+	return func(v T) {
+		first(v)
+		second(v)
+	}
+}

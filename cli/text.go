@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/chainfollow/chainfollow/store"
+)
+
+var (
+	anyURL = regexp.MustCompile(`[a-zA-Z][a-zA-Z0-9+.-]*://[^\s"]*[^\s":;,)]`)
+	// A provider's key is often in the path. That of a database is only a name.
+	nodePath = regexp.MustCompile(`^(?i)((?:https?|wss?|tcp|grpcs?)://[^/?#]*).*`)
+)
+
+// withoutSecrets strips the URLs in a message. The ready-made sources and engines
+// show none of their credentials, but net/http and a user's own source do.
+func withoutSecrets(text string) string {
+	return anyURL.ReplaceAllStringFunc(text, func(url string) string {
+		if node := nodePath.FindStringSubmatch(url); node != nil && strings.Contains(url[len(node[1]):], "@") {
+			scheme, _, _ := strings.Cut(url, "://")
+			return scheme + "://..." // either side of the @ may be the secret
+		}
+		return nodePath.ReplaceAllString(store.Redact(url), "$1")
+	})
+}
+
+func oneLine(text string) string {
+	return string(appendPrintable(nil, []byte(strings.ReplaceAll(strings.TrimSpace(text), "\n", "; "))))
+}
+
+// appendPrintable writes what a terminal might obey, or a reader not see, as JSON
+// escapes. So a line of compact JSON keeps its meaning.
+func appendPrintable(dst, text []byte) []byte {
+	clean := 0 // where the part that needs no change starts
+	for i := 0; i < len(text); {
+		if ' ' <= text[i] && text[i] <= '~' {
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRune(text[i:])
+		if r == utf8.RuneError || !unicode.IsPrint(r) {
+			dst, clean = append(dst, text[clean:i]...), i+size
+			for _, unit := range utf16.AppendRune(nil, r) {
+				dst = fmt.Appendf(dst, `\u%04x`, unit)
+			}
+		}
+		i += size
+	}
+	return append(dst, text[clean:]...)
+}
+
+// printJSON writes v on one line.
+func printJSON[T any](w io.Writer, v T) error {
+	line, err := json.Marshal(v)
+	if err == nil {
+		_, err = w.Write(append(appendPrintable(nil, line), '\n'))
+	}
+	return err
+}

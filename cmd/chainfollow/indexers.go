@@ -1,0 +1,86 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/chainfollow/chainfollow/backend/cometindex"
+	"github.com/chainfollow/chainfollow/backend/erc20"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/cometbft"
+	"github.com/chainfollow/chainfollow/chain/evm"
+	"github.com/chainfollow/chainfollow/cli"
+)
+
+func cometIndexer() cli.Indexer {
+	var skipHashChecks bool
+	return cli.Index[cometbft.Block]{
+		Chain:   cometbft.Kind,
+		Backend: cometindex.New(),
+		Flags: func(f *pflag.FlagSet) {
+			f.BoolVar(&skipHashChecks, "skip-hash-checks", false, "cometbft: accept a chain that has changed how headers or transactions are hashed")
+		},
+		Source: func(s cli.Setup) (chain.Source[cometbft.Block], error) {
+			return cometbft.New(cometbft.Config{RPC: s.RPC, Start: s.From, SkipHashChecks: skipHashChecks})
+		},
+	}
+}
+
+func tokenIndexer() cli.Indexer {
+	var (
+		tokens []string
+		byHash bool
+	)
+	return cli.Index[evm.Block]{
+		Chain:   evm.Kind,
+		Backend: erc20.New(),
+		Flags: func(f *pflag.FlagSet) {
+			f.StringSliceVar(&tokens, "token", nil, "evm: `address` of a token to index, for a new database; may be repeated (default: all)")
+			f.BoolVar(&byHash, "logs-by-hash", false, "evm: ask for each block's logs by its hash, which is slow, and never by range")
+		},
+		Source: func(s cli.Setup) (chain.Source[evm.Block], error) {
+			addresses, err := parseTokens(tokens)
+			if !s.Given("token") {
+				addresses, err = storedTokens(s.Stored.Chain.Filter)
+			}
+			if err != nil {
+				return nil, err
+			}
+			return evm.New(evm.Config{RPC: s.RPC, Start: s.From, Filter: erc20.Filter(addresses...), ByHash: byHash})
+		},
+	}
+}
+
+func parseTokens(tokens []string) ([]evm.Address, error) {
+	// An unset shell variable must not come to mean every token.
+	if len(tokens) == 0 {
+		return nil, errors.New("--token is empty: give an address, or leave the flag out for all tokens")
+	}
+	addresses := make([]evm.Address, len(tokens))
+	for i, token := range tokens {
+		var err error
+		if addresses[i], err = evm.ParseAddress(strings.TrimSpace(token)); err != nil {
+			return nil, fmt.Errorf("--token number %d must be an address of 40 hexadecimal digits", i+1)
+		}
+	}
+	return addresses, nil
+}
+
+var addressTerm = regexp.MustCompile(`^address=(\S+)`)
+
+// storedTokens reads the tokens back from a database's filter.
+func storedTokens(filter string) ([]evm.Address, error) {
+	term := addressTerm.FindStringSubmatch(filter)
+	if term == nil {
+		return nil, nil
+	}
+	addresses, err := parseTokens(strings.Split(term[1], ","))
+	if err != nil {
+		return nil, errors.New("the database has too many tokens to record more than their hash: give the same --token flags as at first")
+	}
+	return addresses, nil
+}

@@ -1,0 +1,31 @@
+// Chainfollow keeps an index of a CometBFT chain, or of an EVM chain's ERC-20
+// tokens, equal to the canonical chain. Run it with --help for its commands.
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/sim/devnet"
+	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/pebble"
+	"github.com/chainfollow/chainfollow/store/postgres"
+	"github.com/chainfollow/chainfollow/store/rocksdb"
+)
+
+// version is set by the linker for a release.
+var version string
+
+func main() { cli.Main(program()) }
+
+func program() cli.Program {
+	return cli.Program{
+		Name:     "chainfollow",
+		Version:  version,
+		Engines:  []store.Engine{rocksdb.Engine(), pebble.Engine(), postgres.Engine()},
+		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer()},
+		Commands: []*cobra.Command{
+			devnet.Command(),
+		},
+	}
+}
