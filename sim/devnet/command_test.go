@@ -98,6 +98,19 @@ const (
 		"validator":{"pub_key_types":["ed25519"]},"version":{"app":"0"},"abci":{"vote_extensions_enable_height":"8"}}}}`
 )
 
+// fiveArguments serves each spy, gives it a home, and lists them as for CometMock.
+func fiveArguments(t *testing.T, transport, genesis string, spies []*spy) []string {
+	t.Helper()
+	var addresses, homes, validators []string
+	for _, spy := range spies {
+		address, _ := serveApp(t, transport, spy)
+		home, validator := nodeHome(t)
+		addresses, homes, validators = append(addresses, address), append(homes, home), append(validators, validator)
+	}
+	file := write(t, filepath.Join(t.TempDir(), "genesis.json"), fmt.Sprintf(genesis, strings.Join(validators, ",")))
+	return []string{strings.Join(addresses, ","), file, "tcp://127.0.0.1:0", strings.Join(homes, ",") + ",", transport}
+}
+
 func TestTheCommandTakesCometMocksArguments(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -109,16 +122,10 @@ func TestTheCommandTakesCometMocksArguments(t *testing.T) {
 	} {
 		t.Run(c.transport, func(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
-			var addresses, homes, validators []string
 			spies := []*spy{newSpy(dbm.NewMemDB()), newSpy(dbm.NewMemDB())}
-			for _, spy := range spies {
-				address, _ := serveApp(t, c.transport, spy)
-				home, validator := nodeHome(t)
-				addresses, homes, validators = append(addresses, address), append(homes, home), append(validators, validator)
-			}
-			genesis := write(t, filepath.Join(t.TempDir(), "genesis.json"), fmt.Sprintf(c.genesis, strings.Join(validators, ",")))
-			url, client, exit := launch(ctx, t, "--block-time=2000", "--auto-tx=false", "--block-production-interval=-1", c.flag,
-				strings.Join(addresses, ","), genesis, "tcp://127.0.0.1:0", strings.Join(homes, ",")+",", c.transport)
+			args := append([]string{"--block-time=2000", "--auto-tx=false", "--block-production-interval=-1", c.flag},
+				fiveArguments(t, c.transport, c.genesis, spies)...)
+			url, client, exit := launch(ctx, t, args...)
 
 			must(client.BroadcastTxSync(ctx, tx("a", 1)))(t)
 			assert.Empty(t, query(t, client, "a"))
@@ -133,9 +140,23 @@ func TestTheCommandTakesCometMocksArguments(t *testing.T) {
 			interrupt()
 			require.NoError(t, <-exit)
 
-			assert.ErrorContains(t, execute(t.Context(), io.Discard, addresses[0], genesis, ":0", homes[0], c.transport), "already at height 10")
+			assert.ErrorContains(t, execute(t.Context(), io.Discard, args...), "already at height 10")
 		})
 	}
+}
+
+func TestTheCommandFailsWhenApplicationsDiverge(t *testing.T) {
+	t.Parallel()
+	spies := []*spy{newSpy(dbm.NewMemDB()), newSpy(dbm.NewMemDB())}
+	spies[1].finalize = func(block *abci.RequestFinalizeBlock, reply *abci.ResponseFinalizeBlock) {
+		if block.Height == 9 {
+			reply.AppHash = []byte{1}
+		}
+	}
+	url, _, exit := launch(t.Context(), t, append(fiveArguments(t, "socket", cometGenesis, spies), "--block-production-interval=0")...)
+	const want = "halted at block 9: the applications of validators"
+	assert.Contains(t, post(t, url, "advance_blocks", `"num_blocks":"5"`), want)
+	assert.ErrorContains(t, <-exit, want)
 }
 
 func TestALostApplicationHaltsTheChain(t *testing.T) {

@@ -28,6 +28,9 @@ var ErrStalled = errors.New("the chain is stalled")
 
 var errClosed = errors.New("the devnet is closed")
 
+// closeGrace is how long Close lets a request, or a call to an application, go on.
+const closeGrace = 500 * time.Millisecond
+
 // A Net is a running devnet. Its methods may be called concurrently.
 type Net struct {
 	cfg      Config
@@ -108,17 +111,20 @@ func (d *Net) start() (err error) {
 // Close stops the devnet and frees its port. It may be called more than once.
 func (d *Net) Close() {
 	d.stop(errClosed)
-	// Closing twice is the only way for any of these to fail.
 	if d.server != nil {
-		_ = d.server.Close()
-	}
-	if d.listener != nil {
+		// The call that halted the chain is still to get its reply, which says why.
+		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+		defer cancel()
+		if d.server.Shutdown(ctx) != nil {
+			_ = d.server.Close()
+		}
+	} else if d.listener != nil {
 		_ = d.listener.Close()
 	}
 	d.running.Wait()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	_ = d.bus.Stop()
+	_ = d.bus.Stop() // fails only if it is not running
 }
 
 // URL is the address of the RPC, such as http://127.0.0.1:26657.

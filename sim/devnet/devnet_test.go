@@ -217,6 +217,29 @@ func TestDivergenceAtGenesisIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "answer InitChain differently, with app hashes 01 and 02")
 }
 
+// A staker names the first validators itself, as a Cosmos SDK application does.
+type staker struct {
+	abci.BaseApplication
+	key crypto.PubKey
+}
+
+func (s staker) InitChain(context.Context, *abci.RequestInitChain) (*abci.ResponseInitChain, error) {
+	return &abci.ResponseInitChain{Validators: []abci.ValidatorUpdate{abci.Ed25519ValidatorUpdate(s.key.Bytes(), 7)}}, nil
+}
+
+func TestTheApplicationCanNameTheFirstValidators(t *testing.T) {
+	t.Parallel()
+	keys := []crypto.PrivKey{ed25519.GenPrivKey(), ed25519.GenPrivKey()}
+	net, client := start(t, devnet.Config{
+		Keys: keys, Genesis: &types.GenesisDoc{ChainID: "devnet"},
+		App: func(dbm.DB) abci.Application { return staker{key: keys[1].PubKey()} },
+	})
+	require.NoError(t, net.Advance(t.Context(), 3))
+	validators := net.Status().Validators
+	assert.Equal(t, []int64{0, 7}, []int64{validators[0].Power, validators[1].Power})
+	verifyChain(t, net, client)
+}
+
 func TestAPanicInTheApplicationHaltsTheChain(t *testing.T) {
 	t.Parallel()
 	net, _, spies := startSpies(t, devnet.Config{})

@@ -9,6 +9,7 @@ import (
 	dbm "github.com/cometbft/cometbft-db"
 	"github.com/cometbft/cometbft/abci/example/kvstore"
 	abci "github.com/cometbft/cometbft/abci/types"
+	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 	"github.com/cometbft/cometbft/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -85,7 +86,15 @@ func TestNoTwoBranchesShareABlock(t *testing.T) {
 func TestRandomForksOfAPrunedChainKeepItValid(t *testing.T) {
 	t.Parallel()
 	ctx, random := t.Context(), rand.New(rand.NewPCG(1, 2))
-	net, client := start(t, devnet.Config{Seed: 1, Retain: 12})
+	net, client := start(t, devnet.Config{Seed: 1, Retain: 12, App: func(db dbm.DB) abci.Application {
+		app := newSpy(db)
+		app.finalize = func(block *abci.RequestFinalizeBlock, reply *abci.ResponseFinalizeBlock) {
+			if block.Hash[0]%16 == 0 {
+				reply.ConsensusParamUpdates = &cmtproto.ConsensusParams{Block: &cmtproto.BlockParams{MaxBytes: 2_000_000 + block.Height, MaxGas: -1}}
+			}
+		}
+		return app
+	}})
 	counter := map[int64]string{} // the key's value at each height
 	for step := range 300 {
 		before := net.Status()
@@ -108,6 +117,10 @@ func TestRandomForksOfAPrunedChainKeepItValid(t *testing.T) {
 		require.Equal(t, value, query(t, client, "counter"), "step %d", step)
 		if step%20 == 19 {
 			verifyChain(t, net, client)
+			for height := net.Status().Base; height <= net.Status().Height; height++ {
+				params := must(client.ConsensusParams(ctx, &height))(t).ConsensusParams
+				require.EqualValues(t, blockAt(t, client, height).ConsensusHash, params.Hash())
+			}
 		}
 	}
 }

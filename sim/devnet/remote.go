@@ -62,7 +62,7 @@ func (r *remote) close() {
 	select {
 	case r.busy <- struct{}{}:
 		defer func() { <-r.busy }()
-	case <-time.After(500 * time.Millisecond):
+	case <-time.After(closeGrace):
 	}
 	_ = r.Stop() // it has stopped already if the connection broke
 }
