@@ -113,7 +113,7 @@ func (n *node) served(slot uint64) {
 // lacks reports whether one reply shows a later block, but not that of slot.
 func (n *node) lacks(ctx context.Context, slot uint64) bool {
 	var latest wireHeader
-	calls := []jsonrpc.Call{blockCall("latest", &latest), blockCall(quantity(slot), new(wireHeader)), n.rangeCall(slot, slot, new([]wireLog))}
+	calls := []jsonrpc.Call{blockCall("latest", &latest), blockCall(quantity(slot), new(wireHeader)), n.rangeCall(slot, slot)}
 	if n.rpc.Batch(ctx, calls) != nil || calls[0].Err != nil || latest.Number == nil || uint64(*latest.Number) <= slot {
 		return false
 	}

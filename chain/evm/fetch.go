@@ -78,9 +78,9 @@ func (f *fetch) fill(ctx context.Context, blocks []Block, atOnce int, step func(
 
 // logs fetches the logs of each block by its hash.
 func (f *fetch) logs(ctx context.Context, blocks []Block) (int, error) {
-	calls, wires := make([]jsonrpc.Call, len(blocks)), make([][]wireLog, len(blocks))
+	calls := make([]jsonrpc.Call, len(blocks))
 	for i := range blocks {
-		calls[i] = f.logsCall(blocks[i].Hash, &wires[i])
+		calls[i] = f.logsCall(blocks[i].Hash)
 	}
 	// An empty answer names no block, and not every node refuses a hash that it
 	// does not know. So it counts only if the node shows the last block too.
@@ -90,15 +90,16 @@ func (f *fetch) logs(ctx context.Context, blocks []Block) (int, error) {
 	unproven := sameBlock(witness, &last.Header)
 
 	for i := range blocks {
-		b, err := &blocks[i], calls[i].Err
+		b := &blocks[i]
+		wires, err := logsIn(&calls[i])
 		switch {
 		case says(err, tooManyText):
-			wires[i], err = f.logsInReceipts(ctx, b.Hash, err)
-		case err == nil && len(wires[i]) == 0:
+			wires, err = f.logsInReceipts(ctx, b.Hash, err)
+		case err == nil && len(wires) == 0:
 			err = unproven
 		}
 		if err == nil {
-			b.Logs, err = logsOf(&b.Header, wires[i], f.cfg.Filter)
+			b.Logs, err = logsOf(&b.Header, wires, f.cfg.Filter)
 		}
 		if err != nil {
 			return i, fmt.Errorf("the logs of block %d: %w", b.Number, err)

@@ -118,16 +118,16 @@ func blockCall[N quantity | string](number N, result any) jsonrpc.Call {
 	return jsonrpc.Call{Method: "eth_getBlockByNumber", Params: []any{number, false}, Result: result}
 }
 
-func (n *node) rangeCall(from, to uint64, result *[]wireLog) jsonrpc.Call {
+func (n *node) rangeCall(from, to uint64) jsonrpc.Call {
 	query := n.query
 	query.From, query.To = (*quantity)(&from), (*quantity)(&to)
-	return jsonrpc.Call{Method: "eth_getLogs", Params: []logQuery{query}, Result: result}
+	return jsonrpc.Call{Method: "eth_getLogs", Params: []logQuery{query}, Result: new(logList)}
 }
 
-func (n *node) logsCall(block Hash, result *[]wireLog) jsonrpc.Call {
+func (n *node) logsCall(block Hash) jsonrpc.Call {
 	query := n.query
 	query.Block = &block
-	return jsonrpc.Call{Method: "eth_getLogs", Params: []logQuery{query}, Result: result}
+	return jsonrpc.Call{Method: "eth_getLogs", Params: []logQuery{query}, Result: new(logList)}
 }
 
 // headerOf returns the answer to a [blockCall] for the given number.

@@ -110,7 +110,7 @@ func (f *fetch) byRange(ctx context.Context, span chain.Span) ([]Block, error) {
 
 	var witnesses []*jsonrpc.Call
 	if skipTail {
-		byHash, again := f.logsCall(r.last.Hash, new([]wireLog)), f.rangeCall(r.tail(), r.To, new([]wireLog))
+		byHash, again := f.logsCall(r.last.Hash), f.rangeCall(r.tail(), r.To)
 		if witnesses = append(witnesses, &byHash); r.tail() < r.To {
 			witnesses = append(witnesses, &again)
 		}
@@ -154,16 +154,16 @@ func (f *fetch) byRange(ctx context.Context, span chain.Span) ([]Block, error) {
 // logRange asks for the logs of span, after the header of its last block.
 func (f *fetch) logRange(ctx context.Context, span chain.Span) (*logRange, error) {
 	r := &logRange{Span: span}
-	header, logs := blockCall(quantity(span.To), new(wireHeader)), f.rangeCall(span.From, span.To, &r.logs)
+	header, logs := blockCall(quantity(span.To), new(wireHeader)), f.rangeCall(span.From, span.To)
 	f.ask(ctx, &header, &logs)
-	if err := logs.Err; err != nil {
+	var err error
+	if r.logs, err = logsIn(&logs); err != nil {
 		if tooWide(err) {
 			// What the node said is not wrapped, as it may be marked for a retry.
 			err = fmt.Errorf("%w: %s", chain.ErrTooLarge, err.Error())
 		}
 		return nil, fmt.Errorf("the logs of blocks %d to %d: %w", span.From, span.To, err)
 	}
-	var err error
 	if r.last, err = headerOf(header, span.To); err != nil {
 		return nil, err
 	}
@@ -184,10 +184,11 @@ func (r *logRange) confirm(last Hash, witnesses []*jsonrpc.Call) error {
 		return errChanged
 	}
 	for i, from := range []uint64{r.To, r.tail()}[:len(witnesses)] {
-		if err := witnesses[i].Err; err != nil {
+		logs, err := logsIn(witnesses[i])
+		if err != nil {
 			return err
 		}
-		if !maps.Equal(places(*witnesses[i].Result.(*[]wireLog)), places(r.of(from, r.To))) {
+		if !maps.Equal(places(logs), places(r.of(from, r.To))) {
 			return errChanged
 		}
 	}

@@ -294,3 +294,19 @@ func TestASparseRunIsOfOneBranchThoughTheChainForksMeanwhile(t *testing.T) {
 	run, _ := n.Fetch(t.Context(), span)
 	requireTrue(t, before, span, run)
 }
+
+func TestASpanOfFarMoreLogsThanExpectedIsNotHeldWhole(t *testing.T) {
+	want, data := newBranch(40, 1), make(Data, 1<<19)
+	for i := range want {
+		want[i].Logs[0].Data = data // 1 MiB as hexadecimal
+	}
+	n := newNode(t, serve(t, want.answer).config())
+	_, err := n.Fetch(t.Context(), chain.Span{From: 1, To: 40, Deep: true})
+	require.ErrorIs(t, err, chain.ErrTooLarge)
+
+	span := chain.Span{From: 1, To: 40}
+	run, err := n.Fetch(t.Context(), span)
+	require.NoError(t, err)
+	requireTrue(t, want, span, run)
+	assert.Len(t, run.Blocks, maxLogBytes>>20)
+}

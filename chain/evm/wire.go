@@ -8,6 +8,9 @@ import (
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
 )
 
 // This file decodes replies. It reads only what the exported types hold, so the
@@ -133,6 +136,49 @@ func (w *wireReceipt) receipt(h *Header) (*Receipt, error) {
 	}, err
 }
 
+// maxLogBytes is how much of one reply is decoded into logs, give or take a
+// block. Spans are sized by the blocks before them, so one that reaches from a
+// quiet stretch into a busy one can hold far more than any budget.
+const maxLogBytes = 32 << 20
+
+// A logList is the answer to eth_getLogs.
+type logList struct {
+	logs []wireLog
+	// overflow says that the list was given up because of maxLogBytes.
+	overflow bool
+}
+
+var errOverflow = fmt.Errorf("%w: the reply has over %d MiB of logs", chain.ErrTooLarge, maxLogBytes>>20)
+
+func (l *logList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if l.overflow = dec.InputOffset() > maxLogBytes; l.overflow {
+		return dec.SkipValue() // the answers before it in the batch stand
+	}
+	if err := open(dec, '['); err != nil {
+		return err
+	}
+	for i := 0; dec.PeekKind() != ']'; i++ {
+		l.logs = append(l.logs, wireLog{})
+		if err := l.logs[i].UnmarshalJSONFrom(dec); err != nil {
+			return err
+		}
+		if l.overflow = dec.InputOffset() > maxLogBytes && l.logs[i].number != l.logs[0].number; l.overflow {
+			return errOverflow
+		}
+	}
+	_, err := dec.ReadToken()
+	return err
+}
+
+// logsIn returns the answer to a call whose result is a [logList].
+func logsIn(call *jsonrpc.Call) ([]wireLog, error) {
+	list := call.Result.(*logList)
+	if list.overflow {
+		return nil, errOverflow
+	}
+	return list.logs, call.Err
+}
+
 // A wireLog is a log and the block that it claims to be of.
 type wireLog struct {
 	Log
@@ -220,7 +266,7 @@ func (l *wireLog) readTopics(dec *jsontext.Decoder) error {
 func open(dec *jsontext.Decoder, kind jsontext.Kind) error {
 	token, err := dec.ReadToken()
 	if err == nil && token.Kind() != kind {
-		return fmt.Errorf("a log has %s in place of %s", token.Kind(), kind)
+		return fmt.Errorf("logs have %s in place of %s", token.Kind(), kind)
 	}
 	return err
 }

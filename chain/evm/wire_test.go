@@ -27,10 +27,11 @@ func FuzzLogs(f *testing.F) {
 	f.Add(encode(f, logsJSON(newBranch(0, 1)...)))
 	f.Add([]byte(`[{"topics":[null],"removed":1},null,{}]`))
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		var wires []wireLog
-		if json.Unmarshal(reply, &wires) != nil || len(wires) == 0 {
+		var list logList
+		if json.Unmarshal(reply, &list) != nil || len(list.logs) == 0 {
 			return
 		}
+		wires := list.logs
 		var plain []struct {
 			Address Address  `json:"address"`
 			Topics  []Word   `json:"topics"`
@@ -105,7 +106,7 @@ func BenchmarkDecodeLogs(b *testing.B) {
 	b.SetBytes(int64(len(reply)))
 	b.ReportAllocs()
 	for b.Loop() {
-		var logs []wireLog
+		var logs logList
 		require.NoError(b, json.Unmarshal(reply, &logs))
 	}
 }
