@@ -42,6 +42,9 @@ func (d *database) ingest(writes []store.Write) (err error) {
 	if err := d.log(store.Batch{}, 0, lazily); err != nil {
 		return err
 	}
+	// Unless there is a snapshot, a file that overlaps nothing is dated to the
+	// beginning of time, and would turn up in one that is taken meanwhile.
+	defer d.snapshot().Close()
 	options := grocksdb.NewDefaultIngestExternalFileOptions()
 	defer options.Destroy()
 	options.SetMoveFiles(true)

@@ -260,3 +260,33 @@ func TestDamageIsAnError(t *testing.T) {
 		assert.FileExists(t, tables[0])
 	})
 }
+
+// An ingested file that overlaps nothing must still be newer than any snapshot
+// that is taken while it is being added.
+func TestSnapshotDuringIngestionStaysAsItIs(t *testing.T) {
+	eachEngine(t, func(t *testing.T, dir string) {
+		s, w := write(t, dir)
+		large := make([]byte, 5<<20)
+		for round := range testsize.Pick(40, 250) {
+			key := []byte{byte(round)}
+			committed := make(chan error, 1)
+			go func() {
+				committed <- w.Commit(store.Batch{{{Key: key, Value: key}, {Key: append(key, 0), Value: large}}})
+			}()
+			for len(committed) == 0 {
+				snap, err := s.Snapshot()
+				require.NoError(t, err)
+				first, err := snap.Get(store.State, key)
+				require.NoError(t, err)
+				for range 20 {
+					again, err := snap.Get(store.State, key)
+					require.NoError(t, err)
+					require.Equal(t, first, again)
+				}
+				require.NoError(t, snap.Close())
+				time.Sleep(time.Microsecond) // an ingestion that sees a snapshot takes care by itself
+			}
+			require.NoError(t, <-committed)
+		}
+	})
+}
