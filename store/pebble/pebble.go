@@ -73,13 +73,13 @@ func options(d *disk, mode store.Mode) *pebble.Options {
 		ErrorIfNotExists:   mode != store.Create,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 
-		CacheSize:                   288 << 20, // memtables, indexes and filters count against it
+		CacheSize:                   256 << 20, // memtables, indexes and filters count against it
 		MemTableSize:                32 << 20,
 		MemTableStopWritesThreshold: 3,
 		MaxOpenFiles:                1000,
 		MaxManifestFileSize:         16 << 20,
 
-		L0CompactionThreshold:      8,
+		L0CompactionThreshold:      16,   // compacts from 8 sublevels on
 		L0StopWritesThreshold:      1000, // throttle does this job
 		LBaseMaxBytes:              512 << 20,
 		CompactionConcurrencyRange: func() (int, int) { return 1, min(max(runtime.GOMAXPROCS(0)/2, 1), 4) },

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -156,18 +157,21 @@ func (s *Server) Resume() error {
 	defer log.Close()
 	process, exited := s.command(filepath.Join(s.bin, "postgres"), args...), make(chan struct{})
 	process.Stderr = log
-	if err := process.Start(); err != nil {
-		return err
-	}
-	s.process, s.exited = process, exited
 
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
+	started := make(chan error)
 	go func() {
+		runtime.LockOSThread() // on Linux the server ends with the thread that started it
+		started <- process.Start()
 		_ = process.Wait() // its log tells more than its status
 		cancel()
 		close(exited)
 	}()
+	if err := <-started; err != nil {
+		return err
+	}
+	s.process, s.exited = process, exited
 	conn, err := backoff.Retry(ctx, func() (*pgconn.PgConn, error) { return pgconn.Connect(ctx, s.URL()) },
 		backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)))
 	if err != nil {
