@@ -172,15 +172,22 @@ func jsonFields(t reflect.Type) []jsonField {
 		fields, _ := cached.([]jsonField)
 		return fields
 	}
-	var fields []jsonField
+	var (
+		fields []jsonField
+		whole  []int // the index of the last field that is not spread into t
+	)
 	for _, f := range reflect.VisibleFields(t) {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		inner := f.Type
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
-		if !f.IsExported() || name == "-" || f.Anonymous && inner.Kind() == reflect.Struct {
-			continue // the fields of an embedded struct are listed in its place
+		inWhole := whole != nil && slices.Equal(f.Index[:min(len(whole), len(f.Index))], whole)
+		if inWhole || f.Anonymous && inner.Kind() == reflect.Struct && name == "" {
+			continue
+		}
+		if whole = f.Index; !f.IsExported() || name == "-" {
+			continue
 		}
 		if name == "" {
 			name = f.Name

@@ -65,6 +65,24 @@ func implements[I any](t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
 }
 
+func marshalsItself(t reflect.Type) bool {
+	return implements[cbor.Marshaler](t) && implements[cbor.Unmarshaler](t) ||
+		implements[encoding.BinaryMarshaler](t) && implements[encoding.BinaryUnmarshaler](t)
+}
+
+// checkEmbedded refuses a struct that may owe its marshaller to one of its fields.
+func checkEmbedded(t reflect.Type) error {
+	if t.Kind() != reflect.Struct || t.NumField() == 1 {
+		return nil
+	}
+	for f := range t.Fields() {
+		if f.Anonymous && (marshalsItself(f.Type) || f.Type.Kind() == reflect.Pointer && marshalsItself(f.Type.Elem())) {
+			return fmt.Errorf("%v embeds %v, whose marshaller would leave out the other fields: give that field a name", t, f.Type)
+		}
+	}
+	return nil
+}
+
 // shapeOf describes t without the names of its types, which may change freely.
 // Outer holds the types that t is nested in.
 func shapeOf(t reflect.Type, outer []reflect.Type) (string, error) {
@@ -79,9 +97,8 @@ func shapeOf(t reflect.Type, outer []reflect.Type) (string, error) {
 	switch {
 	case t == reflect.TypeFor[big.Int]():
 		return "bigint", nil
-	case implements[cbor.Marshaler](t) && implements[cbor.Unmarshaler](t),
-		implements[encoding.BinaryMarshaler](t) && implements[encoding.BinaryUnmarshaler](t):
-		return "opaque", nil
+	case marshalsItself(t):
+		return "opaque", checkEmbedded(t)
 	}
 	switch t.Kind() {
 	case reflect.Pointer:

@@ -13,9 +13,8 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// reopenEvery is how often a follower asks for a remote database that is
-// unavailable or has another writer.
-const reopenEvery = 500 * time.Millisecond
+// retryEvery is how often a follower that stands by tries again.
+const retryEvery = 500 * time.Millisecond
 
 // Options tune [Follow]. The zero value is safe, and follows for ever.
 type Options struct {
@@ -32,7 +31,7 @@ type Options struct {
 	// The next commit waits for it to return.
 	OnCommit func(Commit)
 	// OnHealth and OnCall are the Report and Observe of [chain.Request]. OnHealth
-	// is also told while the database cannot be written.
+	// is also told why the follower stands by.
 	OnHealth func(chain.Health)
 	OnCall   func(chain.Call)
 }
@@ -41,23 +40,22 @@ type Options struct {
 // o.Until, ctx's error once ctx ends, and otherwise what stopped it. Whichever
 // it is, the blocks that were applied before have been committed.
 //
-// It commits whenever the source is idle, and at least once a second. While a
-// remote database is unavailable or has another writer, it stands by.
+// It commits whenever the source is idle, and at least once a second. It stands
+// by while a remote database is unavailable or has another writer. It also waits
+// for a source that cannot name its chain yet, but only to go on for ever with a
+// database that has followed before: otherwise the address is probably wrong.
 func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], source chain.Source[B], o Options) error {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	id, err := source.Identity(ctx)
-	if err != nil {
-		return err
-	}
-	for waiting := ""; ; {
-		d := driver[B]{Options: o, source: source, chain: id, sparse: b.Schema().Sparse}
+	d := driver[B]{Options: o, source: source, sparse: b.Schema().Sparse}
+	for logged := ""; ; {
+		d.runner = nil
 		err := d.run(ctx, s, b)
-		if !errors.Is(err, store.ErrUnavailable) && !errors.Is(err, store.ErrLocked) {
+		if !errors.Is(err, store.ErrUnavailable) && !errors.Is(err, store.ErrLocked) && !errors.Is(err, errNoNode) {
 			return err
 		}
-		if d.runner != nil || err.Error() != waiting {
-			waiting = err.Error()
-			o.Log.Warn("standing by for the database", "reason", waiting)
+		if d.runner != nil || err.Error() != logged {
+			logged = err.Error()
+			o.Log.Warn("standing by", "reason", logged)
 		}
 		if o.OnHealth != nil {
 			o.OnHealth(chain.Health{Err: err})
@@ -65,18 +63,38 @@ func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], sou
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(reopenEvery):
+		case <-time.After(retryEvery):
 		}
 	}
 }
 
+var errNoNode = errors.New("the chain is out of reach")
+
+// identify checks the chain before the database is opened: that may prune to a
+// new window, which the wrong chain must not cause.
+func (d *driver[B]) identify(ctx context.Context, s store.Store) error {
+	status, err := Inspect(s)
+	if err != nil {
+		return err
+	}
+	if d.chain == (chain.Identity{}) {
+		id, err := d.source.Identity(ctx)
+		var fatal *chain.FatalError
+		switch {
+		case err == nil:
+			d.chain = id
+		case ctx.Err() != nil, errors.As(err, &fatal), status.Chain == chain.Identity{}, d.Until != chain.Until{}:
+			return err
+		default:
+			return fmt.Errorf("%w: %w", errNoNode, err)
+		}
+	}
+	return status.checkChain(d.chain)
+}
+
 // run follows with one Runner.
 func (d *driver[B]) run(ctx context.Context, s store.Store, b backend.Backend[B]) error {
-	// Opening may prune to a new window, which the wrong chain must not cause.
-	status, err := Inspect(s)
-	if err == nil {
-		err = status.checkChain(d.chain)
-	}
+	err := d.identify(ctx, s)
 	if err != nil {
 		return err
 	}

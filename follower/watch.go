@@ -85,26 +85,33 @@ func (w *watcher) catchUp(from store.Reader, span rollback.Span) ([]Change, erro
 		w.points = []chain.Point{span.Tip}
 	}
 	tip := w.points[len(w.points)-1]
-	var later []rollback.Entry
-	met := w.meets(span.Tip)
-	if !met {
-		err := span.Walk(from, func(e rollback.Entry) bool {
-			if met = w.meets(e.Point); !met {
-				later = append(later, e)
-			}
-			return !met
-		})
-		if err != nil {
-			return nil, err
-		}
+	if w.started && tip == span.Tip {
+		return nil, nil
 	}
-	if !met && !w.meets(span.Base) {
+	var later []rollback.Entry
+	var earlier []chain.Point // from the meeting point down, newest first
+	err := span.Walk(from, func(e rollback.Entry) bool {
+		if earlier == nil && !w.meets(e.Point) {
+			later = append(later, e)
+			return true
+		}
+		earlier = append(earlier, e.Point)
+		return !w.started
+	})
+	if err != nil {
+		return nil, err
+	}
+	if earlier == nil && !w.meets(span.Base) {
 		return nil, fmt.Errorf("resume from %s: %w", tip, span.TooDeep())
 	}
 	var changes []Change
 	parent := w.points[len(w.points)-1]
 	if parent != tip || !w.started {
-		changes, w.started = append(changes, chain.RollBack[map[string]string](parent)), true
+		changes = append(changes, chain.RollBack[map[string]string](parent))
+	}
+	if !w.started { // a later fork may go below the points that the caller gave
+		w.points, w.started = append(earlier, span.Base), true
+		slices.Reverse(w.points)
 	}
 	for _, e := range slices.Backward(later) {
 		block := chain.Block[map[string]string]{Slot: e.Point.Slot, Hash: e.Point.Hash, Body: e.Meta}

@@ -1,0 +1,92 @@
+package follower_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/internal/testsize"
+)
+
+func liveHeap() int {
+	runtime.GC()
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return int(m.HeapAlloc)
+}
+
+func TestMemoryStaysWithinItsBudget(t *testing.T) {
+	const budget, blocks = 2 << 20, 4000
+	value := strings.Repeat("v", 10_000) // 40 MB of state
+	for _, ahead := range []uint64{deep, 0} {
+		s := diskOf(t, bestEngine())()
+		r, err := follower.Open(t.Context(), s, scripted, follower.Config{Window: blocks, Memory: budget})
+		require.NoError(t, err)
+		for i := range blocks {
+			require.NoError(t, r.Stage(grow(r.Tip(), ahead, fmt.Sprintf("n+. k%d=%s", i, value))...))
+		}
+		require.NoError(t, r.Commit())
+		with := liveHeap()
+		require.NoError(t, r.View(func(v *backend.View) error {
+			n, _ := kv.Get(v, "n")
+			require.Len(t, n, blocks)
+			return nil
+		}))
+		require.Less(t, with-liveHeap(), 2*budget, "what goes when the Runner does")
+	}
+}
+
+// A usage is what a follower holds at one moment.
+type usage struct{ heap, goroutines, files, inverseRows int }
+
+func TestASoakWithForksIsFlat(t *testing.T) {
+	const window, keys = 100, 5000
+	blocks := testsize.Pick(20_000, 1_000_000)
+	s := diskOf(t, bestEngine())()
+	random := rand.New(rand.NewPCG(1, 2))
+	var samples []usage
+	canonical := make([]int32, 0, blocks+window) // the key that each block sets
+	source := stream(func(_ context.Context, _ chain.Request, emit emitter) error {
+		recent := []chain.Point{{}}
+		for forks := 0; len(canonical) < blocks; forks++ {
+			for range 100 {
+				key := random.Int32N(keys)
+				e := grow(recent[len(recent)-1], 0, fmt.Sprintf("k%d=%d", key, len(canonical)))[0]
+				require.NoError(t, emit(e))
+				canonical, recent = append(canonical, key), append(recent[max(0, len(recent)-window):], e.Point())
+			}
+			depth := 1 + random.IntN(10)
+			canonical, recent = canonical[:len(canonical)-depth], recent[:len(recent)-depth]
+			require.NoError(t, emit(chain.RollBack[string](recent[len(recent)-1])))
+			if forks%(blocks/1000) == 0 {
+				files, _ := os.ReadDir("/dev/fd") // none where the system has no such folder
+				samples = append(samples, usage{liveHeap(), runtime.NumGoroutine(), len(files), inverseRows(t, s)})
+			}
+		}
+		return nil
+	})
+	require.NoError(t, follow(t, s, follower.Options{Window: window}, source))
+
+	early := samples[2]
+	for _, u := range samples[2:] {
+		t.Logf("%+v", u)
+		require.Less(t, u.heap, early.heap+8<<20)
+		require.LessOrEqual(t, u.goroutines, early.goroutines+10)
+		require.LessOrEqual(t, u.files, early.files+20)
+		require.LessOrEqual(t, u.inverseRows, 2*window)
+	}
+	want := rows{}
+	for height, key := range canonical {
+		want[fmt.Sprint("k", key)] = fmt.Sprint(height)
+	}
+	require.Equal(t, want, stateOf(t, open(t, s, 0)))
+}

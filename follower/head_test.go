@@ -1,0 +1,27 @@
+package follower
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/rollback"
+)
+
+func FuzzHead(f *testing.F) {
+	span := rollback.Span{Tip: chain.Point{Slot: 300, Hash: "tip"}, First: 1, Count: 2}
+	sealed := head{backend.Following, 1000, 7, span}.write().Value
+	f.Add(sealed[:len(sealed)-8])
+	f.Add([]byte(magic + "\x01\x03"))
+	f.Fuzz(func(t *testing.T, fields []byte) {
+		// Sealed, to get past the checksum.
+		if h, err := decodeHead(wire.Seal(fields[:len(fields):len(fields)], 0)); err == nil {
+			again, err := decodeHead(h.write().Value)
+			require.NoError(t, err)
+			require.Equal(t, h, again)
+		}
+	})
+}

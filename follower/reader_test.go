@@ -1,0 +1,190 @@
+package follower_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/rollback"
+	"github.com/chainfollow/chainfollow/store/memory"
+)
+
+func TestAViewStaysAtItsPointAndBlocksNoWriter(t *testing.T) {
+	onEngines(t, func(t *testing.T, reopen disk) {
+		r := open(t, reopen(), 5)
+		for _, ahead := range []uint64{deep, 0} {
+			tip := extend(t, r, ahead, "a=1 -b")
+			require.NoError(t, r.Stage(grow(tip, ahead, "a=staged")...))
+			require.NoError(t, r.View(func(v *backend.View) error {
+				extend(t, r, ahead, "a=2 b=2")
+				require.Equal(t, tip, v.Point())
+				require.Equal(t, rows{"a": "1"}, rowsOf(v))
+				return nil
+			}))
+		}
+		require.ErrorIs(t, r.View(func(*backend.View) error { return errBackend }), errBackend)
+	})
+}
+
+func TestViewsAreConsistentThroughForks(t *testing.T) {
+	onEngines(t, func(t *testing.T, reopen disk) {
+		r := open(t, reopen(), 5)
+		extend(t, r, 0, "a=0 b=0", "a=1 b=1")
+		ctx, stop := context.WithCancel(t.Context())
+		var readers sync.WaitGroup
+		defer readers.Wait()
+		defer stop()
+		for depth := range 2 {
+			readers.Go(func() {
+				for ctx.Err() == nil {
+					assert.NoError(t, r.Reader().ViewAt(follower.AtDepth(depth), func(v *backend.View) error {
+						all := rowsOf(v)
+						assert.Equal(t, fmt.Sprintf("%d:a=%s b=%s", v.Point().Slot, all["a"], all["b"]), string(v.Point().Hash))
+						return nil
+					}))
+				}
+			})
+		}
+		for i := range 30 {
+			fork := extend(t, r, 0, fmt.Sprintf("a=%d b=%d", i, i))
+			extend(t, r, 0, "a=x b=x", "a=y b=y")
+			require.NoError(t, r.RollBack(fork))
+		}
+	})
+}
+
+func TestViewAt(t *testing.T) {
+	r := open(t, memory.New(), 3)
+	read := func(at follower.At) (state string, err error) {
+		err = r.Reader().ViewAt(at, func(v *backend.View) error {
+			state = fmt.Sprint(v.Point().Slot, rowsOf(v))
+			return nil
+		})
+		return state, err
+	}
+	expect := func(at follower.At, want string, wantErr error) {
+		t.Helper()
+		got, err := read(at)
+		require.ErrorIs(t, err, wantErr, at)
+		require.Equal(t, want, got, at)
+	}
+	add := func(slot uint64, body string) {
+		require.NoError(t, r.Apply(chain.Forward(chain.Block[string]{Slot: slot, Hash: "h", Body: body}, r.Tip().Hash, 0)))
+	}
+	expect(follower.AtSlot(0), "", rollback.ErrNotHeld)
+	add(0, "a=1")
+	add(10, "a=2 b=1")
+	expect(follower.AtPoint(chain.Point{}), "0 map[]", nil)
+	expect(follower.AtSlot(0), "0 map[a:1]", nil)
+	add(20, "-a")
+	add(30, "c=1")
+	add(40, "b=2")
+
+	expect(follower.At{}, "40 map[b:2 c:1]", nil)
+	expect(follower.AtDepth(2), "20 map[b:1]", nil)
+	expect(follower.AtDepth(3), "10 map[a:2 b:1]", nil)
+	expect(follower.AtDepth(4), "", rollback.ErrTooDeep)
+	expect(follower.AtDepth(-1), "", rollback.ErrNotHeld)
+	expect(follower.AtSlot(40), "40 map[b:2 c:1]", nil)
+	expect(follower.AtSlot(39), "30 map[b:1 c:1]", nil)
+	expect(follower.AtSlot(10), "10 map[a:2 b:1]", nil)
+	expect(follower.AtSlot(9), "", rollback.ErrTooDeep)
+	expect(follower.AtSlot(41), "", rollback.ErrNotHeld)
+	expect(follower.AtPoint(chain.Point{Slot: 20, Hash: "h"}), "20 map[b:1]", nil)
+	expect(follower.AtPoint(chain.Point{Slot: 20, Hash: "other"}), "", rollback.ErrNotHeld)
+	expect(follower.AtPoint(chain.Point{Slot: 25, Hash: "h"}), "", rollback.ErrNotHeld)
+	expect(follower.AtPoint(chain.Point{}), "", rollback.ErrTooDeep)
+}
+
+func TestAViewOfThePastHasAMemoryLimit(t *testing.T) {
+	r := open(t, memory.New(), 10)
+	big := strings.Repeat("v", 33<<20)
+	extend(t, r, 0, "a=1"+big, "a=2"+big, "a=3"+big, "a=4"+big, "a=5")
+	nothing := func(*backend.View) error { return nil }
+	require.NoError(t, r.Reader().ViewAt(follower.AtDepth(1), nothing))
+	require.ErrorIs(t, r.Reader().ViewAt(follower.AtDepth(5), nothing), follower.ErrTooFarBack)
+}
+
+// watch returns a function that gives what the watcher has seen since its last call.
+func watch(t *testing.T, r *follower.Reader, points ...chain.Point) func() string {
+	var seen []string
+	go func() {
+		var tip chain.Hash
+		err := r.Watch(t.Context(), points, func(c follower.Change) error {
+			kind := "R"
+			if !c.IsRollBack {
+				kind = "F"
+				assert.Equal(t, tip, c.Parent)
+			}
+			tip, seen = c.Hash, append(seen, fmt.Sprint(kind, c.Slot, c.Body["note"]))
+			return nil
+		})
+		seen = append(seen, err.Error())
+	}()
+	return func() string {
+		synctest.Wait()
+		defer func() { seen = nil }()
+		return strings.Join(seen, " ")
+	}
+}
+
+func TestWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := memory.New()
+		r := open(t, s, 4)
+		stranger := chain.Point{Slot: 1, Hash: "other"}
+		live := watch(t, r.Reader())
+		require.Equal(t, "R0", live())
+		one := extend(t, r, 0, "@a")
+		require.Equal(t, "F1a", live())
+		require.Equal(t, "R0 F1a", watch(t, r.Reader(), stranger)(), "the origin is below every chain")
+		two, orphan := extend(t, r, 0, "@b"), extend(t, r, 0, "@c")
+		require.Equal(t, "F2b F3c", live())
+		require.NoError(t, r.Stage(grow(orphan, 0, "@staged")...))
+		require.Empty(t, live())
+		require.NoError(t, r.Commit())
+		require.Equal(t, "F4staged", live())
+		require.NoError(t, r.RollBack(two))
+		require.Equal(t, "R2", live())
+		extend(t, r, 0, "@d", "@e", "@f")
+		require.Equal(t, "F3d F4e F5f", live())
+
+		require.Equal(t, "R2 F3d F4e F5f", watch(t, r.Reader(), chain.Point{Slot: 9, Hash: "x"}, orphan, two, one)())
+		require.Equal(t, "R1 F2b F3d F4e F5f", watch(t, r.Reader(), one)())
+		require.Equal(t, "R5", watch(t, r.Reader(), r.Tip())())
+		require.Contains(t, watch(t, r.Reader(), orphan)(), "deeper than the rollback window")
+		require.Contains(t, watch(t, r.Reader(), stranger, chain.Point{})(), "deeper than the rollback window")
+
+		apart, err := follower.NewReader(s, scripted)
+		require.NoError(t, err)
+		untold := watch(t, apart)
+		require.Equal(t, "R5", untold())
+		require.NoError(t, r.RollBack(one))
+		require.Equal(t, "R1", live(), "it keeps as many points as the window")
+		time.Sleep(time.Second) // virtual
+		require.Equal(t, "R1", untold())
+
+		extend(t, r, deep, "@g")
+		require.Contains(t, live(), "deeper than the rollback window")
+	})
+}
+
+func TestASlowWatcherHoldsNothingUp(t *testing.T) {
+	r := open(t, memory.New(), 2)
+	err := r.Reader().Watch(t.Context(), nil, func(follower.Change) error {
+		extend(t, r, 0, "", "", "")
+		return nil
+	})
+	require.ErrorIs(t, err, rollback.ErrTooDeep)
+	require.ErrorIs(t, r.Reader().Watch(t.Context(), nil, func(follower.Change) error { return errBackend }), errBackend)
+}
