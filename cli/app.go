@@ -94,8 +94,8 @@ func (a *app) withSource(cmd *cobra.Command) {
 	}
 }
 
-// job makes the backend of a database, or of a new one if stored is zero.
-func (a *app) job(stored follower.Identity) (job, error) {
+// newJob makes the backend of a database, or of a new one if stored is zero.
+func (a *app) newJob(stored follower.Identity) (job, error) {
 	setup := Setup{From: a.from, Stored: stored, Given: a.flags.Changed}
 	if stored.Chain != (chain.Identity{}) {
 		if setup.From = stored.Chain.Start; setup.Given("from") && a.from != setup.From {

@@ -78,7 +78,7 @@ func (p Program) Run(ctx context.Context, args []string, stdout, stderr io.Write
 	switch {
 	case err == nil || closedPipe(err):
 		return 0
-	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+	case interrupted(ctx, err):
 		p.complain(stderr, fmt.Errorf("%s was interrupted, and has not finished", cmd.Name()))
 		return 0
 	default:
@@ -89,6 +89,10 @@ func (p Program) Run(ctx context.Context, args []string, stdout, stderr io.Write
 
 func (p Program) complain(stderr io.Writer, err error) {
 	fmt.Fprintf(stderr, "%s: %s\n", cmp.Or(p.Name, "cli"), oneLine(withoutSecrets(err.Error())))
+}
+
+func interrupted(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
 }
 
 // closedPipe tells a reader of the output that has had enough from a broken
@@ -119,7 +123,7 @@ func (p Program) command() (*cobra.Command, error) {
 	}
 	root.SetVersionTemplate(p.versionLine() + "\n")
 	root.SetFlagErrorFunc(flagError)
-	root.AddCommand(a.follow(), a.status(), a.digest(), a.dump(), a.rollback(), a.reset(), a.verify(), a.backup(), a.versionCommand())
+	root.AddCommand(a.follow(), a.status(), a.digest(), a.dump(), a.rollback(), a.reset(), a.verify(), a.backup(), a.serve(), a.versionCommand())
 	root.AddCommand(p.Commands...)
 	return root, nil
 }

@@ -121,7 +121,7 @@ func (a *app) storedJob(status follower.Status) (job, error) {
 	if err := hasState(status); err != nil {
 		return nil, err
 	}
-	return a.job(status.Identity)
+	return a.newJob(status.Identity)
 }
 
 func (a *app) engineFlag(cmd *cobra.Command, engine *string, usage string) {
@@ -148,10 +148,20 @@ func (a *app) create(ctx context.Context, location, engine string) (store.Store,
 		}
 		return store.Open(ctx, location, store.Create, engines...)
 	}
-	if err == nil && engine != "" && s.Engine() != engine {
-		return nil, closeAfter(s, contradiction("engine", "is kept by "+s.Engine()))
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	if err := checkEngine(s, engine); err != nil {
+		return nil, closeAfter(s, err)
+	}
+	return s, nil
+}
+
+func checkEngine(s store.Store, flag string) error {
+	if flag != "" && flag != s.Engine() {
+		return contradiction("engine", "is kept by "+s.Engine())
+	}
+	return nil
 }
 
 // remover returns a function that removes what is put into a folder from now on,

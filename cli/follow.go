@@ -1,13 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"net"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/cli/internal/share"
@@ -19,6 +20,12 @@ type followCommand struct {
 	*app
 	options follower.Options
 	engine  string
+	server  serverFlags
+
+	listener net.Listener // nil without --listen
+	job      job
+	chain    chain.Identity
+	wiped    bool // a first run has failed, and left nothing in the database
 }
 
 func (a *app) follow() *cobra.Command {
@@ -32,7 +39,8 @@ func (a *app) follow() *cobra.Command {
 		Short: "Keep a database equal to the chain, and make it if there is none",
 		Long: `A database records its engine, chain, first slot and window, so a later run needs
 only --db and the nodes. Stop it at any moment: the next run goes on from there.`,
-		Example: first + a.exampleRPC() + " --db data\n  $0 follow" + a.exampleRPC() + " --db data --until head",
+		Example: first + a.exampleRPC() + " --db data\n  $0 follow" + a.exampleRPC() + " --db data --listen 8080\n" +
+			"  $0 follow" + a.exampleRPC() + " --db data --until head",
 	}
 	f := cmd.Flags()
 	if len(a.indexers) > 1 {
@@ -46,9 +54,10 @@ only --db and the nodes. Stop it at any moment: the next run goes on from there.
 	memoryFlag(cmd, &c.options.Memory)
 	f.BoolVar(&c.options.Resync, "resync", false, "wipe the database and sync again after a fork deeper than the window")
 	a.withSource(cmd)
+	c.server.declare(f, "")
 	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
 		err := c.run(ctx)
-		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		if interrupted(ctx, err) {
 			return nil // a signal is how a follower ends
 		}
 		return err
@@ -67,7 +76,16 @@ func memoryFlag(cmd *cobra.Command, mebibytes *int) {
 		fmt.Sprintf("budget for cached rows and uncommitted writes, in `MiB` (default %d)", follower.DefaultMemory/mebibyte))
 }
 
-func (c *followCommand) run(ctx context.Context) error {
+func (c *followCommand) run(ctx context.Context) (err error) {
+	if until, ok := c.options.Until.Slot(); ok && until < c.from {
+		return errors.New("--until is below --from")
+	}
+	if c.server.address != "" {
+		if c.listener, err = c.server.listen(ctx); err != nil {
+			return err
+		}
+		defer c.listener.Close()
+	}
 	s, err := c.openExisting(ctx)
 	if errors.Is(err, store.ErrNotExist) {
 		return c.first(ctx)
@@ -75,6 +93,7 @@ func (c *followCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s = c.share(s)
 	return closeAfter(s, c.resume(ctx, s))
 }
 
@@ -102,8 +121,7 @@ func (c *followCommand) openExisting(ctx context.Context) (store.Store, error) {
 
 // first makes the database only once all else has been checked.
 func (c *followCommand) first(ctx context.Context) error {
-	j, id, err := c.connect(ctx, follower.Identity{})
-	if err != nil {
+	if err := c.connect(ctx, follower.Identity{}); err != nil {
 		return err
 	}
 	remove := remover(c.db)
@@ -111,92 +129,101 @@ func (c *followCommand) first(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	wiped, err := c.start(ctx, s, j, id)
-	if err = closeAfter(s, err); wiped && c.inFolder(s.Engine()) {
+	s = c.share(s)
+	if err = closeAfter(s, c.sync(ctx, s)); c.wiped && c.inFolder(s.Engine()) {
 		remove()
 	}
 	return err
 }
 
 func (c *followCommand) resume(ctx context.Context, s store.Store) error {
-	if c.engine != "" && c.engine != s.Engine() {
-		return contradiction("engine", "is kept by "+s.Engine())
-	}
-	if c.inFolder(s.Engine()) {
-		defer c.share(s)() // before the node is asked, which may take seconds
+	if err := checkEngine(s, c.engine); err != nil {
+		return err
 	}
 	status, err := follower.Inspect(s)
 	if err != nil {
 		return err
 	}
-	j, id, err := c.connect(ctx, status.Identity)
-	if err != nil {
+	if err := c.connect(ctx, status.Identity); err != nil {
 		return err
 	}
-	_, err = c.sync(ctx, s, j, id)
+	return c.sync(ctx, s)
+}
+
+func (c *followCommand) connect(ctx context.Context, stored follower.Identity) (err error) {
+	if c.job, err = c.newJob(stored); err == nil {
+		c.chain, err = c.job.connect(ctx)
+	}
 	return err
 }
 
-func (c *followCommand) start(ctx context.Context, s store.Store, j job, id chain.Identity) (wiped bool, err error) {
-	if c.inFolder(s.Engine()) {
-		defer c.share(s)()
+// share lets other commands read a folder until the store that it returns is
+// closed. Following matters more than that, and some file systems have no sockets.
+func (c *followCommand) share(s store.Store) store.Store {
+	if !c.inFolder(s.Engine()) {
+		return s
 	}
-	return c.sync(ctx, s, j, id)
-}
-
-func (c *followCommand) connect(ctx context.Context, stored follower.Identity) (job, chain.Identity, error) {
-	j, err := c.job(stored)
-	if err != nil {
-		return nil, chain.Identity{}, err
-	}
-	id, err := j.connect(ctx)
-	return j, id, err
-}
-
-// share lets other commands read s until stop is called. Following matters more
-// than that, and some file systems have no sockets.
-func (c *followCommand) share(s store.Store) (stop func()) {
-	stop, err := share.Serve(c.db, s)
+	shared, err := share.Serve(c.db, s)
 	if err != nil {
 		c.log.Warn("no other command can read the database while this one runs", "reason", err)
-		return func() {}
+		return s
 	}
-	return stop
+	return shared
 }
 
 // sync follows the chain. If that fails on a new database before its first block,
 // it wipes the database, so that the next attempt may have other flags.
-func (c *followCommand) sync(ctx context.Context, s store.Store, j job, id chain.Identity) (wiped bool, err error) {
+func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 	before, err := follower.Inspect(s)
 	if err != nil {
-		return false, err
+		return err
 	}
 	o := c.options
 	o.Log, o.Memory = c.log, o.Memory*mebibyte
-	stop := c.showProgress(&o, max(before.Tip.Slot, id.Start))
-	err = j.follow(ctx, s, o)
+	stop := c.showProgress(&o, max(before.Tip.Slot, c.chain.Start))
+	err = c.followAndServe(ctx, s, o)
 	stop()
 
 	after, unknown := follower.Inspect(s)
-	switch {
-	case unknown != nil:
-		return false, cmp.Or(err, unknown)
-	case err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()):
-		c.log.Info("stopped", "tip", after.Tip)
-		return false, err
-	case hasState(before) != nil && after.Tip.IsOrigin() && !errors.Is(err, store.ErrFenced):
-		return follower.Reset(ctx, s) == nil, c.explain(err, true)
-	default:
-		return false, c.explain(err, false)
+	if err == nil || interrupted(ctx, err) {
+		if unknown == nil {
+			c.log.Info("stopped", "tip", after.Tip)
+		}
+		return nil
 	}
+	if hasState(before) != nil && unknown == nil && after.Tip.IsOrigin() {
+		c.wiped = follower.Reset(ctx, s) == nil
+	}
+	return c.explain(err)
+}
+
+func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o follower.Options) error {
+	if c.listener == nil {
+		return c.job.follow(ctx, s, o)
+	}
+	h, err := c.handler(c.job, s, c.listener, c.server.limits)
+	if err != nil {
+		return err
+	}
+	o = h.Observe(o)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return h.Serve(ctx, c.listener) })
+	group.Go(func() error {
+		err := c.job.follow(ctx, s, o)
+		stop()
+		return err
+	})
+	return group.Wait()
 }
 
 // explain adds the way out, in terms of flags, to what stopped the follower.
-func (c *followCommand) explain(err error, isNew bool) error {
+func (c *followCommand) explain(err error) error {
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok && !c.options.Resync {
 		return fmt.Errorf("%w: nothing was changed; if --rpc names the right network, add --resync to wipe the database and sync again", fork)
 	}
-	if pruned, ok := errors.AsType[*chain.PrunedError](err); ok && isNew && pruned.Lowest > 0 {
+	if pruned, ok := errors.AsType[*chain.PrunedError](err); ok && c.wiped && pruned.Lowest > 0 {
 		return fmt.Errorf("%w, or start there with --from %d", err, pruned.Lowest)
 	}
 	return err

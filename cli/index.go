@@ -9,7 +9,9 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/cli/api"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -28,6 +30,8 @@ type Index[B any] struct {
 	NewBackend func(Setup) (backend.Backend[B], error)
 	// Flags declares flags of your own, for follow and verify.
 	Flags func(*pflag.FlagSet)
+	// Routes are added to the HTTP API.
+	Routes []api.Route
 	// NoRPC is for a source that has no use for --rpc and the flags around it.
 	NoRPC bool
 }
@@ -81,6 +85,7 @@ func (x Index[B]) build(s Setup) (_ job, err error) {
 type job interface {
 	schema() backend.Schema
 	reader(store.Store) (*follower.Reader, error)
+	handler(store.Store, api.Config) (*api.Handler, error)
 	runner(context.Context, store.Store, follower.Config) (rewinder, error)
 	// connect makes the source and asks a node for the chain's identity. The
 	// methods below need it.
@@ -88,6 +93,15 @@ type job interface {
 	follow(context.Context, store.Store, follower.Options) error
 	// meet returns the newest of req.Points that is on the canonical chain.
 	meet(ctx context.Context, req chain.Request) (chain.Point, error)
+}
+
+// history returns the rollback points of s, and refuses another backend's database.
+func history(j job, s store.Store) ([]rollback.Entry, error) {
+	reader, err := j.reader(s)
+	if err != nil {
+		return nil, err
+	}
+	return reader.History()
 }
 
 // A rewinder is the part of a Runner that deals in no blocks.
@@ -114,6 +128,11 @@ func (j *typedJob[B]) schema() backend.Schema { return j.Backend.Schema() }
 
 func (j *typedJob[B]) reader(s store.Store) (*follower.Reader, error) {
 	return follower.NewReader(s, j.Backend)
+}
+
+func (j *typedJob[B]) handler(s store.Store, c api.Config) (*api.Handler, error) {
+	c.Routes = j.Routes
+	return api.New(s, j.Backend, c)
 }
 
 func (j *typedJob[B]) runner(ctx context.Context, s store.Store, c follower.Config) (rewinder, error) {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -76,6 +78,8 @@ func (c *verifyCommand) run(ctx context.Context) error {
 		return fmt.Errorf("make the scratch database: %w; name another folder with --scratch", err)
 	}
 	defer os.RemoveAll(dir)
+	// After a signal the process may end before a large commit does.
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace*2/3, func() { os.RemoveAll(dir) }) })()
 	if c.scratch, err = store.Open(ctx, dir, store.Create, c.Engines...); err != nil {
 		return fmt.Errorf("make the scratch database: %w", err)
 	}
@@ -96,19 +100,15 @@ func (c *verifyCommand) meet(ctx context.Context, s store.Store, status follower
 	if status.Chain != c.built.Chain {
 		return chain.Point{}, errors.New("the database has been reset meanwhile: verify again")
 	}
-	reader, err := c.job.reader(s)
+	entries, err := history(c.job, s)
 	if err != nil {
 		return chain.Point{}, err
 	}
-	history, err := reader.History()
-	if err != nil {
-		return chain.Point{}, err
+	var points []chain.Point
+	for _, entry := range slices.Backward(entries) {
+		points = append(points, entry.Point)
 	}
-	points := make([]chain.Point, len(history)+1)
-	points[len(history)] = status.Oldest
-	for i, entry := range history {
-		points[len(history)-1-i] = entry.Point
-	}
+	points = append(points, status.Oldest)
 	met, err := c.job.meet(ctx, chain.Request{Points: points, Window: status.Window, Log: c.log})
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok {
 		return met, fmt.Errorf("%w: if --rpc names the right network, follow with --resync", fork)

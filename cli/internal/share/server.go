@@ -14,8 +14,9 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// Serve shares s, which holds the folder dir for writing, until stop is called.
-func Serve(dir string, s store.Store) (stop func(), err error) {
+// Serve shares s, which holds the folder dir for writing, until the store that it
+// returns is closed. That closes s too.
+func Serve(dir string, s store.Store) (store.Store, error) {
 	// Whoever made a socket that is still there has lost the folder, and so is dead.
 	own := filepath.Join(dir, socketDir)
 	if err := os.RemoveAll(own); err != nil {
@@ -46,12 +47,23 @@ func Serve(dir string, s store.Store) (stop func(), err error) {
 			})
 		}
 	})
-	return func() {
+	return served{s, sync.OnceFunc(func() {
 		cancel()
 		listener.Close()
 		running.Wait()
 		os.RemoveAll(own)
-	}, nil
+	})}, nil
+}
+
+type served struct {
+	store.Store
+	stop func()
+}
+
+// Close removes the socket while the folder is still its own.
+func (s served) Close() error {
+	s.stop()
+	return s.Store.Close()
 }
 
 func converse(conn net.Conn, s store.Store) {
