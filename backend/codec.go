@@ -1,3 +1,4 @@
+//nolint:unused // the linter does not see that generic methods implement Codec
 package backend
 
 import (

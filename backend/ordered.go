@@ -77,7 +77,7 @@ func (c *KeyCodec[T]) appendParts(dst []byte, v *T, n int) []byte {
 	return dst
 }
 
-func (c *KeyCodec[T]) append(dst []byte, v T) ([]byte, error) {
+func (c *KeyCodec[T]) append(dst []byte, v T) ([]byte, error) { //nolint:unused // it implements Codec
 	return c.appendParts(dst, &v, len(c.parts)), nil
 }
 
@@ -85,10 +85,12 @@ var errMalformed = errors.New("the bytes do not fit the codec")
 
 func (c *KeyCodec[T]) decode(b []byte) (v T, err error) {
 	for i := range c.parts {
-		p, ok := &c.parts[i], false
-		if b, ok = p.decode(b, unsafe.Add(unsafe.Pointer(&v), p.offset)); !ok {
+		p := &c.parts[i]
+		rest, ok := p.decode(b, unsafe.Add(unsafe.Pointer(&v), p.offset))
+		if !ok {
 			return v, errMalformed
 		}
+		b = rest
 	}
 	if len(b) > 0 {
 		return v, errMalformed

@@ -110,8 +110,8 @@ func (w *watcher) catchUp(from store.Reader, span rollback.Span) ([]Change, erro
 		changes = append(changes, chain.RollBack[map[string]string](parent))
 	}
 	if !w.started { // a later fork may go below the points that the caller gave
-		w.points, w.started = append(earlier, span.Base), true
-		slices.Reverse(w.points)
+		slices.Reverse(earlier)
+		w.points, w.started = slices.Insert(earlier, 0, span.Base), true
 	}
 	for _, e := range slices.Backward(later) {
 		block := chain.Block[map[string]string]{Slot: e.Point.Slot, Hash: e.Point.Hash, Body: e.Meta}

@@ -24,21 +24,19 @@ type summer struct {
 	scratch []byte
 }
 
+func (s *summer) hash(key, value []byte) xxh3.Uint128 {
+	if value == nil {
+		return xxh3.Uint128{}
+	}
+	s.scratch = append(wire.AppendBytes(s.scratch[:0], key), value...)
+	return xxh3.Hash128(s.scratch)
+}
+
 func (s *summer) change(key, before, after []byte) {
-	row := wire.AppendBytes(s.scratch[:0], key)
-	var carry uint64
-	if after != nil {
-		s.scratch = append(row, after...)
-		h := xxh3.Hash128(s.scratch)
-		s.sum.lo, carry = bits.Add64(s.sum.lo, h.Lo, 0)
-		s.sum.hi, _ = bits.Add64(s.sum.hi, h.Hi, carry)
-	}
-	if before != nil {
-		s.scratch = append(row, before...)
-		h := xxh3.Hash128(s.scratch)
-		s.sum.lo, carry = bits.Sub64(s.sum.lo, h.Lo, 0)
-		s.sum.hi, _ = bits.Sub64(s.sum.hi, h.Hi, carry)
-	}
+	plus, minus := s.hash(key, after), s.hash(key, before)
+	lo, carry := bits.Add64(s.sum.lo, plus.Lo, 0)
+	lo, borrow := bits.Sub64(lo, minus.Lo, 0)
+	s.sum = sum{s.sum.hi + plus.Hi + carry - minus.Hi - borrow, lo}
 }
 
 // A Recorder builds the ops of one block, a section for each part of the backend:
