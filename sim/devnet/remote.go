@@ -28,32 +28,36 @@ type remote struct {
 }
 
 func dial(life context.Context, address, transport string) (*remote, error) {
-	target := address
-	if transport == "grpc" {
-		target = "passthrough:///" + address // or gRPC takes tcp://host:port for a DNS name
-	}
-	client, err := abciclient.NewClient(target, transport, true)
-	if err != nil {
-		return nil, err
-	}
-	r := &remote{Client: client, address: address, life: life, busy: make(chan struct{}, 1)}
-
-	ctx, cancel := context.WithTimeoutCause(life, startupWait, fmt.Errorf("no answer over %s in %s", transport, startupWait))
+	r := &remote{address: address, life: life, busy: make(chan struct{}, 1)}
+	ctx, cancel := context.WithTimeoutCause(life, startupWait, fmt.Errorf("no answer in %s", startupWait))
 	defer cancel()
-	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, r.probe(ctx) },
-		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)))
-	if err == nil {
-		_, err = await(ctx, r, func() (*remote, error) { return r, r.Start() })
-	}
-	if err == nil {
-		if _, err = await(ctx, r, func() (*abci.ResponseEcho, error) { return r.Echo(ctx, "devnet") }); err != nil {
-			r.close()
-		}
-	}
-	if err != nil {
+	if err := r.connect(ctx, transport); err != nil {
 		return nil, fmt.Errorf("cannot reach the application at %q: %w; check that it runs, and speaks %s", address, err, transport)
 	}
 	return r, nil
+}
+
+func (r *remote) connect(ctx context.Context, transport string) error {
+	// Wait before making the client: the timer of one that is not started can spin.
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, r.probe(ctx) },
+		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)))
+	if err != nil {
+		return err
+	}
+	if transport == "grpc" {
+		// Without the prefix, gRPC takes tcp://host:port for a DNS name.
+		r.Client = abciclient.NewGRPCClient("passthrough:///"+r.address, true)
+		_, err = await(ctx, r, func() (*remote, error) { return r, r.Start() }) // it waits for an echo
+		return err
+	}
+	r.Client = abciclient.NewSocketClient(r.address, true)
+	if err := r.Start(); err != nil {
+		return err
+	}
+	if _, err = await(ctx, r, func() (*abci.ResponseEcho, error) { return r.Echo(ctx, "devnet") }); err != nil {
+		r.close()
+	}
+	return err
 }
 
 // close lets a call end first, if it does so soon: CometBFT's socket client

@@ -1,6 +1,7 @@
 package devnet_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -97,7 +98,8 @@ func TestSubscribersGetEveryEventOnceItsBlockCanBeRead(t *testing.T) {
 
 func TestAForkClosesWebsockets(t *testing.T) {
 	t.Parallel()
-	ctx := t.Context()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
 	net, _ := start(t, devnet.Config{})
 	require.NoError(t, net.Advance(ctx, 1))
 	for range 2 {
