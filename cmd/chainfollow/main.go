@@ -25,6 +25,7 @@ func program() cli.Program {
 		Engines:  []store.Engine{rocksdb.Engine(), pebble.Engine(), postgres.Engine()},
 		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer()},
 		Commands: []*cobra.Command{
+			demoCommand(),
 			devnet.Command(),
 		},
 	}
