@@ -19,8 +19,8 @@ import (
 
 const patience = 2 * time.Minute
 
-func startNode(t *testing.T) *gethnode.Node {
-	node, err := gethnode.Start()
+func startNode(t *testing.T, contracts ...evm.Address) *gethnode.Node {
+	node, err := gethnode.Start(contracts...)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, node.Close()) })
 	return node

@@ -48,8 +48,9 @@ type Node struct {
 	built  uint64
 }
 
-// Start starts a node whose chain is a genesis block with the [Contract]s.
-func Start() (*Node, error) {
+// Start starts a node whose chain is a genesis block with the [Contract]s, and
+// with the same code at any further addresses.
+func Start(further ...evm.Address) (*Node, error) {
 	genesis := &core.Genesis{
 		Config:   params.AllDevChainProtocolChanges,
 		GasLimit: 1 << 30,
@@ -57,7 +58,10 @@ func Start() (*Node, error) {
 	}
 	genesis.Alloc[common.Address(Sender)] = types.Account{Balance: new(big.Int).Lsh(common.Big1, 128)}
 	for i := range Contracts {
-		genesis.Alloc[common.Address(Contract(i))] = types.Account{Code: emitter()}
+		further = append(further, Contract(i))
+	}
+	for _, contract := range further {
+		genesis.Alloc[common.Address(contract)] = types.Account{Code: emitter()}
 	}
 
 	nodeConf := node.DefaultConfig

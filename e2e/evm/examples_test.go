@@ -3,7 +3,11 @@ package evm_test
 import (
 	"maps"
 	"math/big"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,4 +54,29 @@ func TestThePoolsExampleFollowsOnlyItsFactorysPools(t *testing.T) {
 
 	require.NoError(t, node.Reorg(1, []gethnode.Tx{sync(pool)}))
 	assert.Empty(t, follow(), "the pool's creation was orphaned")
+}
+
+func TestTheShortExampleRuns(t *testing.T) {
+	text, err := os.ReadFile("../../examples/evmweth/main.go")
+	require.NoError(t, err)
+	assert.Less(t, strings.Count(string(text), "\n"), 40, "the docs promise under 40 lines")
+
+	weth, holder := evm.MustAddress("0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2"), evm.Address{7}
+	amount := evm.Word{31: 21}
+	deposit := gethnode.Log{Topics: []evm.Word{evm.Topic("Deposit(address,uint256)"), holder.Word()}, Data: amount[:]}
+	node := startNode(t, weth)
+	require.NoError(t, node.Grow([]gethnode.Tx{gethnode.Emit(weth, deposit, deposit), gethnode.Emit(gethnode.Contract(0), deposit)}))
+
+	run := func(program string, args ...string) string {
+		var log strings.Builder
+		cmd := exec.CommandContext(t.Context(), program, args...)
+		cmd.Dir, cmd.Stderr = "../..", &log
+		out, err := cmd.Output()
+		require.NoError(t, err, &log)
+		return string(out)
+	}
+	program, db := filepath.Join(t.TempDir(), "evmweth"), t.TempDir()
+	run("go", "build", "-o", program, "./examples/evmweth")
+	run(program, "follow", "--rpc", node.URL(), "--db", db, "--until", "head")
+	assert.JSONEq(t, `{"key":"`+holder.String()+`","value":"42"}`, run(program, "dump", "--db", db, "wrapped"))
 }
