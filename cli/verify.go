@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -109,7 +110,12 @@ func (c *verifyCommand) meet(ctx context.Context, s store.Store, status follower
 		points = append(points, entry.Point)
 	}
 	points = append(points, status.Oldest)
-	met, err := c.job.meet(ctx, chain.Request{Points: points, Window: status.Window, Log: c.log})
+	var behind sync.Once
+	met, err := c.job.meet(ctx, chain.Request{Points: points, Window: status.Window, Log: c.log, Report: func(h chain.Health) {
+		if h.Err == nil && h.Head < status.Tip.Slot {
+			behind.Do(func() { c.log.Warn("the node is behind the database", "head", h.Head, "tip", status.Tip) })
+		}
+	}})
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok {
 		return met, fmt.Errorf("%w: if --rpc names the right network, follow with --resync", fork)
 	}

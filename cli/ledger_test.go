@@ -1,0 +1,155 @@
+package cli_test
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/cli/api"
+	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/pebble"
+	"github.com/chainfollow/chainfollow/store/rocksdb"
+)
+
+var engines = []store.Engine{rocksdb.Engine(), pebble.Engine()}
+
+// ledgerProgram is the program that the scripts run. It has a source, flags, a
+// route and a command of its own.
+func ledgerProgram() cli.Program {
+	var currency string
+	return cli.Program{
+		Name:    "ledger",
+		Version: "v1.2.3",
+		Engines: engines,
+		Indexers: []cli.Indexer{cli.Index[string]{
+			Flags: func(f *pflag.FlagSet) { f.StringVar(&currency, "currency", "gold", "what balances are in") },
+			NewBackend: func(s cli.Setup) (backend.Backend[string], error) {
+				if !s.Given("currency") && s.Stored.Backend.Name != "" {
+					currency = s.Stored.Backend.Settings
+				}
+				return ledger{currency}, nil
+			},
+			Source: func(s cli.Setup) (chain.Source[string], error) {
+				if s.RPC.URLs[0] != "file" {
+					return nil, &url.Error{Op: "Get", URL: s.RPC.URLs[0], Err: errors.New("no such node")}
+				}
+				return chain.Poll[string](chain.PollOptions{Interval: 10 * time.Millisecond}, fileNode{s.From}), nil
+			},
+			Routes: []api.Route{api.Value("/worth/{name}", "A balance", func(v *backend.View, r *api.Request) (int64, error) {
+				n, _ := balances.Get(v, r.Param("name"))
+				return n, nil
+			})},
+		}},
+		Commands: []*cobra.Command{{Use: "greet", Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "hello") }}},
+	}
+}
+
+var (
+	balances = backend.NewTable("balances", backend.String, backend.Int64)
+	notes    = backend.NewTable("notes", backend.Uint64, backend.String)
+)
+
+// A ledger pays one coin to whoever a block names. Some names do more.
+type ledger struct{ currency string }
+
+func (l ledger) Schema() backend.Schema {
+	return backend.Schema{Name: "ledger", Version: 1, Settings: l.currency, Sparse: true, Tables: backend.Tables(balances, notes)}
+}
+
+func (ledger) Genesis(_ context.Context, tx *backend.Tx) error {
+	balances.Put(tx, "mint", 1000)
+	return nil
+}
+
+func (ledger) Apply(tx *backend.Tx, b chain.Block[string]) error {
+	switch name, reason, _ := strings.Cut(b.Body, ":"); name {
+	case "":
+		return nil
+	case "fail":
+		return errors.New(reason)
+	case "gate": // waits for as long as there is a file of that name
+		for _, err := os.Stat(b.Body); err == nil; _, err = os.Stat(b.Body) {
+			fmt.Fprintln(os.Stderr, "at the gate")
+			time.Sleep(50 * time.Millisecond)
+		}
+	case "many":
+		for i := range uint64(20_000) {
+			notes.Put(tx, b.Slot<<32+i, "one of many notes")
+		}
+	case "big":
+		noise := make([]byte, 256<<10)
+		rand.Read(noise)
+		notes.Put(tx, b.Slot, string(noise))
+	}
+	balances.Update(tx, b.Body, func(n int64) int64 { return n + 1 })
+	return nil
+}
+
+// A chainFile is a chain that a script can change. Its first block has slot 1.
+type chainFile struct {
+	ID       string
+	Earliest uint64
+	Blocks   []chain.Fetched[string]
+}
+
+const chainPath = "chain.json"
+
+func readChain(path string) (c chainFile, err error) {
+	text, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(text, &c)
+	}
+	return c, err
+}
+
+func (c *chainFile) head() (h chain.Header) {
+	if len(c.Blocks) > 0 {
+		h = c.Blocks[len(c.Blocks)-1].Header
+	}
+	return h
+}
+
+func (c *chainFile) grow(body string) {
+	parent := c.head()
+	hash := sha256.Sum256([]byte(string(parent.Hash) + body))
+	header := chain.Header{Slot: parent.Slot + 1, Height: parent.Slot + 1, Hash: chain.Hash(hash[:8]), Parent: parent.Hash}
+	c.Blocks = append(c.Blocks, chain.Fetched[string]{Header: header, Body: body})
+}
+
+type fileNode struct{ start uint64 }
+
+func (n fileNode) Identity(context.Context) (chain.Identity, error) {
+	c, err := readChain(chainPath)
+	return chain.Identity{Kind: "file", ID: c.ID, Start: n.start}, err
+}
+
+func (fileNode) Status(context.Context) (chain.Status, error) {
+	c, err := readChain(chainPath)
+	return chain.Status{Head: c.head().Point(), First: 1, Earliest: c.Earliest}, err
+}
+
+func (fileNode) Fetch(_ context.Context, span chain.Span) (run chain.Run[string], err error) {
+	c, err := readChain(chainPath)
+	if span.From < c.Earliest {
+		return run, &chain.PrunedError{Slot: span.From, Lowest: c.Earliest}
+	}
+	for _, b := range c.Blocks {
+		if b.Slot == span.From || b.Slot == span.To || span.From < b.Slot && b.Slot < span.To && (b.Body != "" || !span.Sparse) {
+			run.Blocks = append(run.Blocks, b)
+		}
+	}
+	return run, err
+}
