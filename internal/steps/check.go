@@ -25,7 +25,7 @@ func (r *Run[B]) Check() error {
 		if v.Point() != r.Tip() {
 			return broken("the database is at %s, not at %s", Name(v.Point()), Name(r.Tip()))
 		}
-		if err := r.compare(r.path[len(r.Chain)], Snapshot(v, r.tables)); err != nil {
+		if err := r.compare(r.path[len(r.Chain)], Snapshot(v, r.schema.Tables)); err != nil {
 			return err
 		}
 		for _, i := range r.setup.Invariants {
@@ -41,6 +41,12 @@ func (r *Run[B]) compare(n *node[B], state State) error {
 	if !n.seen {
 		n.seen, n.step, n.state = true, len(r.Steps), state
 		n.tally(&r.Stats)
+	}
+	if n.empty && n.parent.seen && !n.parent.state.Equal(state) {
+		return &Failure{
+			Kind: NotSparse, Rows: Diff(n.parent.state, state),
+			What: fmt.Sprintf("the empty block %s changes the state", Name(n.block.Point())),
+		}
 	}
 	if n.state.Equal(state) {
 		return nil
@@ -129,12 +135,23 @@ func (r *Run[B]) Audit() error {
 	for nodes := r.path[:1:1]; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].children...) {
 		if n := nodes[0]; n.seen {
 			if err := r.compareClean(n); err != nil {
-				r.Steps, r.Chain = r.Steps[:n.step], n.chain()
+				r.rewind(n)
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (r *Run[B]) rewind(n *node[B]) {
+	r.Steps, r.Chain, r.path = r.Steps[:n.step], nil, nil
+	for ; n != nil; n = n.parent {
+		r.path = append(r.path, n)
+	}
+	slices.Reverse(r.path)
+	for _, n := range r.path[1:] {
+		r.Chain = append(r.Chain, n.block)
+	}
 }
 
 func (r *Run[B]) compareClean(n *node[B]) error {
@@ -151,31 +168,48 @@ func (r *Run[B]) compareClean(n *node[B]) error {
 	return nil
 }
 
+// Verify takes the steps on a new database, with every check, and finishes.
+func Verify[B any](ctx context.Context, s Setup[B], steps []Step[B]) (*Run[B], error) {
+	return Play(ctx, s, func(r *Run[B]) error {
+		if err := r.Check(); err != nil {
+			return err
+		}
+		if err := r.Do(steps...); err != nil {
+			return err
+		}
+		return r.Finish()
+	})
+}
+
 // Restore returns the state that blocks give in a single pass, in memory, with
 // no inverse ops. It is what any history that ends in those blocks must equal.
 func Restore[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B]) (State, error) {
-	return replay(ctx, newBackend, blocks, Step[B]{Restored: true, Staged: true})
+	o, err := replay(ctx, newBackend, blocks, true)
+	return o.state, err
 }
 
-// replay delivers blocks in the manner of like, with the other steps after each.
-func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B], like Step[B], between ...Step[B]) (state State, err error) {
+func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B], restored bool) (o outcome, err error) {
 	_, err = Play(ctx, Setup[B]{New: newBackend}, func(r *Run[B]) error {
-		for _, like.Block = range blocks {
-			like.Kind = Forward
-			if err := r.Take(like); err != nil {
-				return err
-			}
-			if err := r.Do(between...); err != nil {
+		for _, b := range blocks {
+			if err := r.Take(Step[B]{Kind: Forward, Block: b, Restored: restored, Staged: true}); err != nil {
 				return err
 			}
 		}
 		if err := r.Commit(); err != nil {
 			return err
 		}
+		if !restored {
+			history, err := r.runner.History()
+			if err != nil {
+				return err
+			}
+			o.meta = fmt.Sprint(history)
+		}
 		return r.runner.View(func(v *backend.View) error {
-			state = Snapshot(v, r.tables)
+			o.state = Snapshot(v, r.schema.Tables)
 			return nil
 		})
 	})
-	return state, err
+	o.failed = err != nil
+	return o, err
 }

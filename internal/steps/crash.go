@@ -99,7 +99,7 @@ func (r *Run[B]) checkWiping() error {
 		if !v.Point().IsOrigin() {
 			return broken("in the middle of a reset, a view shows the state at %s", Name(v.Point()))
 		}
-		return r.compare(r.path[0], Snapshot(v, r.tables))
+		return r.compare(r.path[0], Snapshot(v, r.schema.Tables))
 	})
 	if errors.Is(err, follower.ErrUnfinished) || errors.Is(err, follower.ErrEmpty) {
 		return nil

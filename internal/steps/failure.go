@@ -15,6 +15,8 @@ const (
 	Refused FailureKind = iota
 	// Diverged is a state that differs from another of the same blocks.
 	Diverged
+	// NotSparse is an empty block that changes the state.
+	NotSparse
 	// Violated is a user's invariant that does not hold.
 	Violated
 	// Aborted is a panic or a runtime.Goexit that the Runner did not catch.

@@ -62,6 +62,7 @@ type node[B any] struct {
 	block    chain.Block[B]
 	parent   *node[B]
 	children []*node[B]
+	empty    bool
 
 	seen  bool
 	step  int // how many steps had been taken then
@@ -70,21 +71,23 @@ type node[B any] struct {
 	meta map[string]string
 }
 
-func (n *node[B]) child(b chain.Block[B]) *node[B] {
+func (n *node[B]) child(s Step[B]) *node[B] {
 	for _, c := range n.children {
-		if c.block.Point() == b.Point() && reflect.DeepEqual(c.block.Body, b.Body) {
+		if c.block.Point() == s.Point() && c.empty == s.Empty && reflect.DeepEqual(c.block.Body, s.Body) {
 			return c
 		}
 	}
-	c := &node[B]{block: b, parent: n}
+	c := &node[B]{block: s.Block, parent: n, empty: s.Empty}
 	n.children = append(n.children, c)
 	return c
 }
 
-// chain returns the blocks that lead to n.
+// chain returns the blocks that lead to n, but for the empty ones.
 func (n *node[B]) chain() (blocks []chain.Block[B]) {
 	for ; n.parent != nil; n = n.parent {
-		blocks = append(blocks, n.block)
+		if !n.empty {
+			blocks = append(blocks, n.block)
+		}
 	}
 	slices.Reverse(blocks)
 	return blocks

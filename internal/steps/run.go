@@ -41,7 +41,7 @@ type Run[B any] struct {
 	db     database
 	store  *Faulty
 	runner *follower.Runner[B]
-	tables []backend.AnyTable
+	schema backend.Schema
 
 	durable Model[B]   // what has been committed
 	staged  []Step[B]  // the Forwards since
@@ -53,6 +53,7 @@ type Run[B any] struct {
 func Play[B any](ctx context.Context, s Setup[B], play func(*Run[B]) error) (*Run[B], error) {
 	s.Window = cmp.Or(s.Window, follower.DefaultWindow)
 	r := &Run[B]{Model: Model[B]{Window: s.Window}, ctx: ctx, setup: s, path: []*node[B]{{}}}
+	r.committed()
 	err := Guard(func() error {
 		if err := r.create(); err != nil {
 			return err
@@ -102,7 +103,7 @@ func (r *Run[B]) reopen(inspect func() error) error {
 		}
 	}
 	b := r.setup.New()
-	r.tables = b.Schema().Tables
+	r.schema = b.Schema()
 	r.runner, err = follower.Open(r.ctx, r.store, b, follower.Config{Window: r.Window, Memory: r.setup.Memory})
 	return refused(err)
 }
@@ -149,13 +150,22 @@ func (r *Run[B]) Take(s Step[B]) error {
 // advance has the model take a step.
 func (r *Run[B]) advance(s Step[B]) {
 	if s.Kind == Forward {
-		r.path, r.staged = append(r.path, r.path[len(r.path)-1].child(s.Block)), append(r.staged, s)
+		r.path, r.staged = append(r.path, r.path[len(r.path)-1].child(s)), append(r.staged, s)
 	}
 	r.Model.Do(s)
 	r.path = r.path[:len(r.Chain)+1]
 }
 
 func (r *Run[B]) committed() { r.durable, r.staged = r.Model, r.staged[:0] }
+
+// Schema returns the backend's.
+func (r *Run[B]) Schema() backend.Schema { return r.schema }
+
+// Writes returns how many writes there have been since the database was opened.
+func (r *Run[B]) Writes() int {
+	n, _ := r.store.Writes()
+	return n
+}
 
 // Commit commits the staged blocks.
 func (r *Run[B]) Commit() error {
@@ -186,12 +196,12 @@ func (r *Run[B]) forward(s Step[B]) error {
 	if r.advance(s); r.Floor > floor && !s.Restored {
 		r.Stats.Prunes++
 	}
-	before, _ := r.store.Writes()
+	before := r.Writes()
 	if err := r.runner.Stage(e); err != nil {
 		return refused(err)
 	}
 	// A Runner whose memory is full commits unasked.
-	if after, _ := r.store.Writes(); s.Staged && after == before {
+	if s.Staged && r.Writes() == before {
 		return nil
 	}
 	if err := r.runner.Commit(); err != nil {

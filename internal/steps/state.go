@@ -161,3 +161,6 @@ func Printable(text string) string {
 		return unicode.ReplacementChar
 	}, text)
 }
+
+// Indent sets lines off from the text around them.
+func Indent(text string) string { return "    " + strings.ReplaceAll(text, "\n", "\n    ") }

@@ -48,6 +48,9 @@ type Step[B any] struct {
 	Restored bool
 	// Staged leaves a Forward for a later step to commit.
 	Staged bool
+	// Empty says that a Forward changes nothing, so that a clean restore may
+	// leave it out.
+	Empty bool
 	// Refused is how a RollBack must be refused, if it must.
 	Refused Refusal
 	// Window, unless zero, is the window from a Restart on.
@@ -74,6 +77,9 @@ func (s Step[B]) String() string {
 		text += fmt.Sprintf(" with a window of %d", s.Window)
 	case s.CatchUp:
 		text += " and catch up"
+	}
+	if s.Empty {
+		text += ", which is empty"
 	}
 	switch {
 	case s.Staged:

@@ -1,0 +1,90 @@
+package casefile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The limits of a file.
+const (
+	MaxBytes = 4 << 20
+	MaxDepth = 64
+	// MaxValues counts every key, value, list and mapping, with aliases expanded,
+	// and a long text once for each 64 bytes.
+	MaxValues = 1_000_000
+)
+
+// Read reads a file. Its mistakes are of type [*Error].
+func Read(r io.Reader) (File, error) {
+	source, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	if err != nil {
+		return File{}, err
+	}
+	if len(source) > MaxBytes {
+		return File{}, Errorf(1, "the file is larger than the limit of %d MiB: split it", MaxBytes>>20)
+	}
+	root, err := parse(source)
+	if err != nil {
+		return File{}, err
+	}
+	budget := MaxValues
+	if err := expand(root, 1, &budget); err != nil {
+		return File{}, err
+	}
+	f, err := Decode[File](root)
+	if err == nil && len(f.TestCases) == 0 {
+		err = Errorf(root.Line, "the file has no case: list them under test_cases")
+	}
+	return f, err
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+// parse returns the file's one document that is not empty.
+func parse(source []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(source)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return &yaml.Node{Kind: yaml.MappingNode, Line: 1}, nil
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			parts := syntaxError.FindStringSubmatch(err.Error())
+			line, _ := strconv.Atoi(parts[1])
+			return nil, &Error{max(line, 1), fmt.Errorf("the file is not valid YAML: %s", parts[2])}
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, Errorf(document.Line, "a second document starts here: give it a file of its own")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// expand replaces each alias by what it stands for, within the limits.
+func expand(n *yaml.Node, depth int, budget *int) error {
+	if *budget -= 1 + len(n.Value)/64; *budget < 0 {
+		return Errorf(n.Line, "with its aliases expanded, the file has more than the limit of %d values", MaxValues)
+	}
+	if depth > MaxDepth {
+		return Errorf(n.Line, "values are nested deeper than the limit of %d", MaxDepth)
+	}
+	n.Anchor, n.HeadComment, n.LineComment, n.FootComment = "", "", "", ""
+	for i, inner := range n.Content {
+		if inner.Kind == yaml.AliasNode {
+			n.Content[i] = inner.Alias
+		}
+		if err := expand(n.Content[i], depth+1, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}

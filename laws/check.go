@@ -1,0 +1,79 @@
+package laws
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/chainfollow/chainfollow/internal/steps"
+)
+
+// Check runs each law as a subtest, on generated cases, and then one more that
+// fails if the generator gives the laws nothing to find. Under -v it prints what
+// was exercised.
+//
+// The first failure of each likely cause is shrunk, reported in full, and saved
+// as a scenario file in testdata/laws.
+func Check[B any](t *testing.T, s Suite[B]) {
+	t.Helper()
+	var isSparse bool
+	if _, err := steps.Play(t.Context(), s.setup, func(r *steps.Run[B]) error {
+		isSparse = r.Schema().Sparse
+		return nil
+	}); err != nil {
+		t.Fatalf("the laws cannot open a database for the backend: %v", err)
+	}
+	var total tally
+	reported := map[steps.Culprit]string{}
+	for _, l := range all[B]() {
+		if l.name == sparseName && !isSparse {
+			continue
+		}
+		t.Run(l.name, func(t *testing.T) {
+			if err := l.search(s, t.Name(), &total, reported); err != nil {
+				fmt.Fprintln(t.Output(), err)
+				t.Fail()
+			}
+		})
+	}
+	if t.Failed() {
+		return
+	}
+	t.Run("not_vacuous", func(t *testing.T) {
+		if err := notVacuous(s); err != nil {
+			fmt.Fprintln(t.Output(), err)
+			t.Fail()
+		}
+	})
+	t.Logf("the laws took %d cases through %d databases:\n%s", total.cases, total.databases, total.Stats)
+}
+
+// vacuityTrees is how many trees a generator gets to show that it is of use.
+const vacuityTrees = 300
+
+// notVacuous has fixed seeds, and so the same verdict in every run.
+func notVacuous[B any](s Suite[B]) error {
+	s.setup.Place = steps.Place{}
+	var t tally
+	changed := func() bool { return t.Inserts+t.Overwrites+t.Deletes > 0 }
+	trees, l := s.blocks.WellFormed(s.deepestFork()), dfs[B]()
+	err := steps.Guard(func() (err error) {
+		for seed := 0; seed < vacuityTrees && err == nil && (!changed() || t.DifferingForks == 0); seed++ {
+			err = l.check(s, l.script(&s, trees.Example(seed).DFS(), plainest).plan, &t)
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case !changed():
+		return errors.New(`The laws prove nothing: no generated block changed the state.
+Have the generator make bodies that the backend acts on: with the addresses, topics or
+event types that it looks for, and not empty.`)
+	case t.DifferingForks == 0:
+		return errors.New(`The laws prove nothing: competing blocks always gave the same state, so a fork that was not
+taken back would go unseen. Have the generator draw each body with rapid, rather than return
+a constant or compute it from the ancestors alone.`)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package laws
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/casefile"
+	"github.com/chainfollow/chainfollow/internal/steps"
+)
+
+// A violation is a run that broke a law. Its text is the whole report.
+type violation[B any] struct { //nolint:errname // the name says what it is
+	law     law[B]
+	setup   steps.Setup[B]
+	run     *steps.Run[B]
+	failure *steps.Failure
+	footer  string
+}
+
+func (v *violation[B]) Unwrap() error { return v.failure }
+
+func (v *violation[B]) Error() string {
+	moment := "At the start"
+	if n := len(v.run.Steps); n > 0 {
+		moment = fmt.Sprintf("At step %d", n)
+	}
+	parts := []string{
+		fmt.Sprintf("The law %s is broken: %s.", v.law.name, v.law.claim),
+		fmt.Sprintf("%s, %s.", moment, steps.Printable(v.failure.Summary())),
+	}
+	if len(v.failure.Rows) > 0 {
+		parts = append(parts, steps.Indent(v.failure.Rows.String()))
+	}
+	if culprit, ok := v.run.Blame(v.failure); ok {
+		parts = append(parts, culprit.String())
+	}
+	if len(v.run.Steps) > 0 {
+		parts = append(parts, "Blocks:\n"+steps.Indent(drawTree(v.run.Steps)), "Steps, "+v.conditions()+":\n"+steps.Indent(list(v.run.Steps)))
+	}
+	return strings.TrimSpace(strings.Join(append(parts, v.footer), "\n\n"))
+}
+
+func (v *violation[B]) conditions() string {
+	text := fmt.Sprintf("with a window of %d, on %s", v.setup.Window, cmp.Or(v.setup.Place.Engine.Name, "memory"))
+	if v.setup.Memory > 0 {
+		text += fmt.Sprintf(", with Config.Memory = %d", v.setup.Memory)
+	}
+	return text
+}
+
+func list[B any](all []steps.Step[B]) string {
+	lines := make([]string, len(all))
+	for i, s := range all {
+		lines[i] = fmt.Sprintf("%*d. %s", len(fmt.Sprint(len(all))), i+1, s)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// drawTree draws the blocks that the steps met, each below its parent.
+func drawTree[B any](all []steps.Step[B]) string {
+	children, m := map[chain.Point][]chain.Block[B]{}, steps.Model[B]{}
+	for _, s := range all {
+		known := func(b chain.Block[B]) bool { return b.Point() == s.Point() }
+		if s.Kind == steps.Forward && !slices.ContainsFunc(children[m.Tip()], known) {
+			children[m.Tip()] = append(children[m.Tip()], s.Block)
+		}
+		m.Do(s)
+	}
+	lines := []string{"origin"}
+	var draw func(parent chain.Point, margin string)
+	draw = func(parent chain.Point, margin string) {
+		blocks := children[parent]
+		delete(children, parent) // hashes of the user's own may form a loop
+		for i, b := range blocks {
+			twig, below := "├─ ", "│  "
+			if i == len(blocks)-1 {
+				twig, below = "└─ ", "   "
+			}
+			lines = append(lines, margin+twig+steps.Name(b.Point())+"  "+steps.Clip(casefile.Line(b.Body)))
+			draw(b.Point(), margin+below)
+		}
+	}
+	draw(chain.Point{}, "")
+	return strings.Join(lines, "\n")
+}
+
+var unfitForFiles = regexp.MustCompile(`[^\w.-]+`)
+
+// save writes the run as a scenario file, and returns its path or why it did not.
+func (v *violation[B]) save(test string) string {
+	file := casefile.File{Title: test, Summary: v.law.claim, Backend: casefile.Lined[string]{Value: v.run.Schema().Name}}
+	text, err := casefile.Write(file, v.law.name, casefile.Config{Window: v.setup.Window, Memory: v.setup.Memory}, v.run.Steps)
+	path := filepath.Join("testdata", "laws", unfitForFiles.ReplaceAllString(test, "-")+".yaml")
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o755)
+	}
+	if err == nil {
+		err = os.WriteFile(path, text, 0o644)
+	}
+	switch {
+	case err != nil:
+		return "none was written: " + err.Error()
+	case v.failure.Kind == steps.Violated:
+		return path + " (run it with the same invariant)"
+	}
+	return path
+}

@@ -1,0 +1,156 @@
+package laws
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"reflect"
+	"regexp"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/chainfollow/chainfollow/internal/steps"
+)
+
+func picks(t *rapid.T) func(int) int {
+	return func(n int) int { return rapid.IntRange(0, max(n-1, 0)).Draw(t, "choice") }
+}
+
+func (s *Suite[B]) deepestFork() int { return cmp.Or(s.setup.Window, maxWindow) }
+
+func (l law[B]) drawPlan(t *rapid.T, s *Suite[B]) plan[B] {
+	if l.draw != nil {
+		return l.draw(t, s).plan
+	}
+	return l.script(s, s.blocks.WellFormed(s.deepestFork()).Draw(t, "tree").DFS(), picks(t)).plan
+}
+
+// enough reports whether a law that has not failed can stop before rapid would.
+// A real engine's budget is in databases, of which a case may need dozens.
+func (s *Suite[B]) enough(t tally) bool {
+	if s.setup.Place.InMemory() {
+		return s.cases > 0 && t.cases >= s.cases
+	}
+	checks, _ := strconv.Atoi(flag.Lookup("rapid.checks").Value.String())
+	return t.databases >= cmp.Or(s.cases, max(checks/10, 1))
+}
+
+// flakyTries is how often a smaller case is tried, if the failure comes and goes.
+const flakyTries = 20
+
+// A search looks for a plan that breaks a law, and has rapid shrink it.
+type search[B any] struct {
+	law      law[B]
+	suite    Suite[B]
+	reported map[steps.Culprit]string // the law that each was reported for
+
+	tally tally
+	tries int
+	plan  plan[B]
+	found *violation[B]
+	ended error // what makes going on pointless
+}
+
+func (s *search[B]) property(t *rapid.T) {
+	if s.ended != nil || s.found == nil && s.suite.enough(s.tally) {
+		return
+	}
+	// Rapid gives up on a failure that does not repeat at once, so that one is
+	// remembered, and it shrinks only to failures at the same line.
+	if p := s.law.drawPlan(t, &s.suite); s.found != nil && reflect.DeepEqual(p, s.plan) || s.breaks(p) {
+		t.Fatalf("the law %s is broken", s.law.name)
+	}
+}
+
+func (s *search[B]) breaks(p plan[B]) bool {
+	var err error
+	for i := 0; i < s.tries && err == nil; i++ {
+		err = s.law.check(s.suite, p, &s.tally)
+	}
+	v, ok := errors.AsType[*violation[B]](err)
+	switch {
+	case !ok:
+		s.ended = err
+		return false
+	case s.found == nil:
+		culprit, _ := v.run.Blame(v.failure)
+		if first, ok := s.reported[culprit]; ok {
+			s.ended = fmt.Errorf("The law %s is broken too, likely by the same culprit as %s.", s.law.name, first) //nolint:revive,staticcheck // a report, not to be wrapped
+			return false
+		}
+		if s.reported[culprit] = s.law.name; culprit.Cause == steps.Nondeterminism {
+			s.tries = flakyTries
+		}
+	case v.failure.Kind != s.found.failure.Kind:
+		return false // another bug, which must not hide this one
+	}
+	s.plan, s.found = p, v
+	return true
+}
+
+// search returns the report of a failure, for the test of the given name.
+func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[steps.Culprit]string) error {
+	s, log := &search[B]{law: l, suite: suite, reported: reported, tries: 1}, &rapidLog{name: test}
+	err := steps.Guard(func() error {
+		rapid.Check(log, s.property)
+		return nil
+	})
+	total.Add(s.tally.Stats)
+	total.cases, total.databases = total.cases+s.tally.cases, total.databases+s.tally.databases
+	switch {
+	case s.found != nil:
+		s.found.footer = "Replay:    " + log.replay() + "\nScenario:  " + s.found.save(test)
+		return s.found
+	case err != nil:
+		return fmt.Errorf("the generator failed: %w", err)
+	case log.failure != "":
+		message, _, _ := strings.Cut(log.failure, "Failed test output:")
+		return fmt.Errorf("the generator failed: %s", message)
+	}
+	return s.ended
+}
+
+// A rapidLog keeps rapid's verdict, and drops its list of every value drawn.
+type rapidLog struct {
+	rapid.TB // for what only a generator would call, which then panics
+	name     string
+	failure  string
+}
+
+func (l *rapidLog) Name() string                      { return l.name }
+func (l *rapidLog) Failed() bool                      { return l.failure != "" }
+func (l *rapidLog) Errorf(format string, args ...any) { l.failure = fmt.Sprintf(format, args...) }
+func (*rapidLog) Helper()                             {}
+func (*rapidLog) FailNow()                            {}
+func (*rapidLog) Log(...any)                          {}
+func (*rapidLog) Logf(string, ...any)                 {}
+
+// replayFlag finds the seed if rapid gives one, and otherwise its fail file.
+var replayFlag = regexp.MustCompile(`To (?:try to )?reproduce.*(-rapid\.(?:seed=\d+|failfile=".*"))`)
+
+// replay returns the command that runs the failed case again.
+func (l *rapidLog) replay() string {
+	words := []string{"go test"}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "-tags" {
+				words = append(words, "-tags "+setting.Value)
+			}
+		}
+		words = append(words, strings.TrimSuffix(info.Path, ".test"))
+	}
+	if testing.Short() {
+		words = append(words, "-short")
+	}
+	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(l.name), "/", "$/^") + "$"
+	words = append(words, "-run '"+strings.ReplaceAll(pattern, "'", ".")+"'")
+	if found := replayFlag.FindStringSubmatch(l.failure); found != nil {
+		words = append(words, found[1])
+	}
+	return strings.Join(words, " ")
+}
