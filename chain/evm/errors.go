@@ -80,10 +80,11 @@ type gap struct {
 // explain tells the poller what it means that err kept the node from serving slot.
 func (n *node) explain(ctx context.Context, slot uint64, err error) error {
 	missing := errors.Is(err, jsonrpc.ErrNull) || says(err, unknownText)
-	switch {
-	case pruned(err), missing && n.longMissing(slot) && n.lacks(ctx, slot):
+	// This can stop the follower, so the node must say it twice, and of slot itself.
+	if (pruned(err) || missing && n.longMissing(slot)) && n.lacks(ctx, slot) {
 		return &chain.PrunedError{Slot: slot, Lowest: n.lowest(ctx, slot)}
-	case says(err, unknownText):
+	}
+	if says(err, unknownText) {
 		return fmt.Errorf("%w: %w", chain.ErrNotReady, err)
 	}
 	return err
@@ -110,14 +111,19 @@ func (n *node) served(slot uint64) {
 	}
 }
 
-// lacks reports whether one reply shows a later block, but not that of slot.
+// lacks reports whether the node says that it has pruned slot, or shows a later
+// block but not that one.
 func (n *node) lacks(ctx context.Context, slot uint64) bool {
 	var latest wireHeader
 	calls := []jsonrpc.Call{blockCall("latest", &latest), blockCall(quantity(slot), new(wireHeader)), n.rangeCall(slot, slot)}
-	if n.rpc.Batch(ctx, calls) != nil || calls[0].Err != nil || latest.Number == nil || uint64(*latest.Number) <= slot {
-		return false
+	if n.cfg.Receipts {
+		calls = append(calls, jsonrpc.Call{Method: "eth_getBlockReceipts", Params: []quantity{quantity(slot)}, Result: new([]struct{})})
 	}
-	return slices.ContainsFunc(calls[1:], func(c jsonrpc.Call) bool { return pruned(c.Err) || lags(c.Err) })
+	if err := n.rpc.Batch(ctx, calls); err != nil {
+		return pruned(err)
+	}
+	later := calls[0].Err == nil && latest.Number != nil && uint64(*latest.Number) > slot
+	return slices.ContainsFunc(calls[1:], func(c jsonrpc.Call) bool { return pruned(c.Err) || later && lags(c.Err) })
 }
 
 // lowest bisects for the first block after slot that the node has. It is only

@@ -34,7 +34,7 @@ func TestParseAddress(t *testing.T) {
 }
 
 func TestWordsOfData(t *testing.T) {
-	data := append(Input("f()", Word{31: 7})[4:], 1)
+	data := Data{31: 7, 32: 1}
 	w, ok := data.Word(0)
 	assert.True(t, ok)
 	assert.Equal(t, big.NewInt(7), w.Big())

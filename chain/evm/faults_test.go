@@ -278,6 +278,21 @@ func TestPrunedHistory(t *testing.T) {
 	}
 }
 
+func TestOneAnswerFromAPrunedNodeBehindABalancerStopsNothing(t *testing.T) {
+	want := newBranch(100, 3)
+	inEachMode(t, func(t *testing.T, window int, sparse bool) {
+		asked := 0
+		requireSync(t, serve(t, func(q question) any {
+			if asksLogs(q) {
+				if asked++; asked == 1 {
+					return refusal{Code: 4444, Message: "pruned history unavailable"}
+				}
+			}
+			return want.answer(q)
+		}).config(), want, window, sparse)
+	})
+}
+
 func TestABlockThatIsBrieflyMissingIsNotPruned(t *testing.T) {
 	n := newNode(t, serve(t, prune(newBranch(200, 3), nil, []object{})).config())
 	for range 3 {
