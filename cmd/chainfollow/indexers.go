@@ -14,6 +14,8 @@ import (
 	"github.com/chainfollow/chainfollow/chain/cometbft"
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/cli/api/cometapi"
+	"github.com/chainfollow/chainfollow/cli/api/erc20api"
 )
 
 func cometIndexer() cli.Indexer {
@@ -21,6 +23,7 @@ func cometIndexer() cli.Indexer {
 	return cli.Index[cometbft.Block]{
 		Chain:   cometbft.Kind,
 		Backend: cometindex.New(),
+		Routes:  cometapi.Routes(),
 		Flags: func(f *pflag.FlagSet) {
 			f.BoolVar(&skipHashChecks, "skip-hash-checks", false, "cometbft: accept a chain that has changed how headers or transactions are hashed")
 		},
@@ -38,6 +41,7 @@ func tokenIndexer() cli.Indexer {
 	return cli.Index[evm.Block]{
 		Chain:   evm.Kind,
 		Backend: erc20.New(),
+		Routes:  erc20api.Routes(),
 		Flags: func(f *pflag.FlagSet) {
 			f.StringSliceVar(&tokens, "token", nil, "evm: `address` of a token to index, for a new database; may be repeated (default: all)")
 			f.BoolVar(&byHash, "logs-by-hash", false, "evm: ask for each block's logs by its hash, which is slow, and never by range")
