@@ -30,6 +30,7 @@ func run() (err error) {
 	flag.IntVar(&b.runs, "runs", 5, "how often each side runs")
 	only := flag.String("run", "", "run only the groups that match this regular expression")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	alone := flag.String("alone", "", "run one side of a memory case, as `WORKLOAD/SIDE/BLOCKS`, in the current folder")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
@@ -55,6 +56,9 @@ func run() (err error) {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	if *alone != "" {
+		return runAlone(ctx, *alone)
+	}
 	fmt.Printf(rowFormat, "case", "ours", "other", "", "ratio")
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		if !wanted.MatchString(name) {

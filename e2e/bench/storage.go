@@ -31,7 +31,7 @@ func init() {
 			n := b.pick(1000, 5000)
 			q := queueOf(w.chain(n, atTip))
 			return threeWay(ctx, b, fmt.Sprintf("follow one by one, %s, %d blocks", w.name, n),
-				stepped(onRocksDB.indexer, q, true), stepped(baseline(true), q, true), stepped(onPebble.indexer, q, true))
+				stepped(onRocksDB.indexer, q, true), stepped(baseline(true), q, true), stepped(onPebble.indexer, q, true), 1)
 		}
 	}
 	groups["storage/4-rollback"] = rollBacks
@@ -40,16 +40,17 @@ func init() {
 func queued(ctx context.Context, b *bench, name string, w workload, n int, ahead uint64) error {
 	q := queueOf(w.chain(n, ahead))
 	return threeWay(ctx, b, fmt.Sprintf("%s, %s, %d blocks", name, w.name, n),
-		followed(onRocksDB, q, n), stepped(baseline(false), q, false), followed(onPebble, q, n))
+		followed(onRocksDB, q, n), stepped(baseline(false), q, false), followed(onPebble, q, n), 1)
 }
 
-func threeWay(ctx context.Context, b *bench, name string, ours, theirs, pebbled side) error {
+// threeWay also compares the first few figures of Pebble with those of RocksDB.
+func threeWay(ctx context.Context, b *bench, name string, ours, theirs, pebbled side, few int) error {
 	medians, err := b.race(ctx, ours, theirs, pebbled)
 	if err != nil {
 		return err
 	}
 	report(name, medians[0], "baseline", medians[1])
-	report("  on Pebble", outcome{figures: medians[2].figures[:1]}, "on RocksDB", medians[0])
+	report("  on Pebble", outcome{figures: medians[2].figures[:few]}, "on RocksDB", medians[0])
 	return nil
 }
 

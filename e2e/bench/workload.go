@@ -80,7 +80,7 @@ func spending() func() work {
 			if edge := last - 5000; i < edge {
 				unspent[i], i = unspent[edge], edge
 			}
-			unspent = append(unspent[:i], unspent[i+1:]...)
+			unspent[i], unspent = unspent[last], unspent[:last]
 		}
 		for i := range w.outputs {
 			_, _ = bytes.Read(w.outputs[i].key[:]) // it never fails
