@@ -55,7 +55,6 @@ cause_light_client_attack, fork, prune, set_voting_power and devnet_status.`,
 	f.Int64Var(&o.blockTime, "block-time", -1, "`milliseconds` from one block's time to the next; negative to follow the system clock")
 	f.Int64Var(&o.start, "starting-timestamp", -1, "time of the first block, in `milliseconds` since 1970; negative for now")
 	f.BoolVar(&o.startFromGenesis, "starting-timestamp-from-genesis", false, "give the first block the genesis file's time")
-	cmd.MarkFlagsMutuallyExclusive("validators", "powers")
 	return cmd
 }
 
@@ -107,6 +106,9 @@ func (o options) config(args []string, given func(flag string) bool) (Config, er
 	if len(args) == 0 {
 		if o.validators < 1 || o.validators > maxValidators {
 			return cfg, fmt.Errorf("--validators is %d: give from 1 to %d", o.validators, maxValidators)
+		}
+		if given("validators") && given("powers") && len(cfg.Powers) != o.validators {
+			return cfg, fmt.Errorf("--validators is %d and --powers lists %d: leave out --validators", o.validators, len(cfg.Powers))
 		}
 		if len(cfg.Powers) == 0 {
 			cfg.Powers = slices.Repeat([]int64{defaultPower}, o.validators)

@@ -170,6 +170,13 @@ func TestALostApplicationHaltsTheChain(t *testing.T) {
 	}
 }
 
+func TestTheWrongTransportIsNamed(t *testing.T) {
+	t.Parallel()
+	address, _ := serveApp(t, "grpc", abci.BaseApplication{})
+	_, err := devnet.Start(t.Context(), devnet.Config{Remote: []string{address}})
+	assert.ErrorContains(t, err, "check that it runs, and speaks socket")
+}
+
 func TestCloseDoesNotWaitForAnApplicationThatHangs(t *testing.T) {
 	t.Parallel()
 	app, hanging := newSpy(dbm.NewMemDB()), make(chan struct{})
@@ -210,6 +217,7 @@ func TestTheCommandRefusesBadInputInOneLine(t *testing.T) {
 	for want, args := range map[string][]string{
 		"no arguments, or five":          {"one"},
 		"give from 1 to 200":             {"--validators=0"},
+		"--powers lists 1":               {"--validators=2", "--powers=1"},
 		"at most 292 years":              {"--block-time=9223372036854775807"},
 		"from 1970 to 2250":              {"--starting-timestamp=9223372036854775"},
 		"--listen repeats":               append(five(genesis, home), "--listen=:0"),
