@@ -24,7 +24,6 @@ type followCommand struct {
 
 	listener net.Listener // nil without --listen
 	job      job
-	chain    chain.Identity
 	wiped    bool // a first run has failed, and left nothing in the database
 }
 
@@ -121,7 +120,10 @@ func (c *followCommand) openExisting(ctx context.Context) (store.Store, error) {
 
 // first makes the database only once all else has been checked.
 func (c *followCommand) first(ctx context.Context) error {
-	if err := c.connect(ctx, follower.Identity{}); err != nil {
+	if err := c.prepare(follower.Identity{}); err != nil {
+		return err
+	}
+	if _, err := c.job.identify(ctx); err != nil {
 		return err
 	}
 	remove := remover(c.db)
@@ -144,15 +146,15 @@ func (c *followCommand) resume(ctx context.Context, s store.Store) error {
 	if err != nil {
 		return err
 	}
-	if err := c.connect(ctx, status.Identity); err != nil {
+	if err := c.prepare(status.Identity); err != nil {
 		return err
 	}
 	return c.sync(ctx, s)
 }
 
-func (c *followCommand) connect(ctx context.Context, stored follower.Identity) (err error) {
+func (c *followCommand) prepare(stored follower.Identity) (err error) {
 	if c.job, err = c.newJob(stored); err == nil {
-		c.chain, err = c.job.connect(ctx)
+		err = c.job.makeSource()
 	}
 	return err
 }
@@ -180,7 +182,7 @@ func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 	}
 	o := c.options
 	o.Log, o.Memory = c.log, o.Memory*mebibyte
-	stop := c.showProgress(&o, max(before.Tip.Slot, c.chain.Start))
+	stop := c.showProgress(&o, max(before.Tip.Slot, before.Chain.Start, c.from))
 	err = c.followAndServe(ctx, s, o)
 	stop()
 
@@ -199,7 +201,7 @@ func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 
 func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o follower.Options) error {
 	if c.listener == nil {
-		return c.job.follow(ctx, s, o)
+		return c.keepFollowing(ctx, s, o)
 	}
 	h, err := c.handler(c.job, s, c.listener, c.server.limits)
 	if err != nil {
@@ -211,11 +213,22 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.Serve(ctx, c.listener) })
 	group.Go(func() error {
-		err := c.job.follow(ctx, s, o)
+		err := c.keepFollowing(ctx, s, o)
 		stop()
 		return err
 	})
 	return group.Wait()
+}
+
+// keepFollowing makes a standby of a follower that another process has replaced.
+func (c *followCommand) keepFollowing(ctx context.Context, s store.Store, o follower.Options) error {
+	for {
+		err := c.job.follow(ctx, s, o)
+		if !errors.Is(err, store.ErrFenced) {
+			return err
+		}
+		c.log.Warn("no longer the writer", "reason", err)
+	}
 }
 
 // explain adds the way out, in terms of flags, to what stopped the follower.

@@ -62,7 +62,10 @@ func (c *verifyCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.job.connect(ctx); err != nil {
+	if err := c.job.makeSource(); err != nil {
+		return err
+	}
+	if _, err := c.job.identify(ctx); err != nil {
 		return err
 	}
 	// A database that is off the chain altogether shows now, not after the replay.

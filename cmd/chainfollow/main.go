@@ -13,15 +13,11 @@ import (
 	"github.com/chainfollow/chainfollow/store/rocksdb"
 )
 
-// version is set by the linker for a release.
-var version string
-
 func main() { cli.Main(program()) }
 
 func program() cli.Program {
 	return cli.Program{
 		Name:     "chainfollow",
-		Version:  version,
 		Engines:  []store.Engine{rocksdb.Engine(), pebble.Engine(), postgres.Engine()},
 		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer()},
 		Commands: []*cobra.Command{
