@@ -83,7 +83,11 @@ func (w *writer) update(limit time.Duration, result *int64, otherwise error, sql
 	return outcome
 }
 
-var errLeased = fmt.Errorf("%w: it holds the writer's lease", store.ErrLocked)
+var (
+	errLeased = fmt.Errorf("%w: it holds the writer's lease", store.ErrLocked)
+	// A writer that another process replaced can stand by, as if it had come second.
+	errReplaced = fmt.Errorf("%w: %w", store.ErrFenced, store.ErrLocked)
+)
 
 func (w *writer) takeLease() error {
 	return w.update(renewTimeout, &w.epoch, errLeased, `
@@ -117,7 +121,7 @@ func (w *writer) renew() {
 			return
 		case <-tick:
 		}
-		if err := w.update(renewTimeout, new(int64), store.ErrFenced, `
+		if err := w.update(renewTimeout, new(int64), errReplaced, `
 			UPDATE @.lease SET expires = now() + `+leaseTerm+`
 			WHERE id = 1 AND epoch = $1 AND holder = $2 RETURNING epoch`, w.epoch, w.db.holder); err != nil {
 			w.end(err)

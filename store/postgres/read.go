@@ -58,7 +58,7 @@ func (w *writer) read(sql string, args []any, row func(key, value []byte)) error
 	if err := send(w.life, w.db.writes, b); err != nil || current {
 		return err
 	}
-	return store.ErrFenced
+	return errReplaced
 }
 
 func (v view) Get(c store.Column, key []byte) (found []byte, err error) {

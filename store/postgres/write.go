@@ -71,7 +71,7 @@ func take(table string, writes []store.Write) (statements []statement, rest []st
 func (w *writer) transact(statements iter.Seq[statement]) (err error) {
 	defer func() {
 		if refused(err, notNullViolation) {
-			err = store.ErrFenced
+			err = errReplaced
 		}
 		if err != nil {
 			w.end(err)
