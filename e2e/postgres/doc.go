@@ -1,0 +1,2 @@
+// Package postgres tests followers and readers as real processes on a real server.
+package postgres
