@@ -85,6 +85,11 @@ func (n *Node) start() error {
 	if n.opts.Configure != nil {
 		n.opts.Configure(cfg)
 	}
+	// The log of consensus holds only an unsigned proposal, and replaying that
+	// would wait for Mine before the node has started.
+	if err := os.RemoveAll(filepath.Dir(cfg.Consensus.WalFile())); err != nil {
+		return err
+	}
 	var app abci.Application
 	if n.opts.App != nil {
 		app = n.opts.App(n.home())
