@@ -56,7 +56,9 @@ func (c *Client) exchange(ctx context.Context, body []byte, reply *replyReader, 
 	// repeat one if the server has just closed the idle connection.
 	req.Header["Idempotency-Key"] = nil
 	resp, err := c.http.Do(req)
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return 0, errors.New("the server closed the connection without a reply")
+	} else if err != nil {
 		return 0, errors.New(c.Quote(withoutURL(err).Error()))
 	}
 	defer func() { _ = resp.Body.Close() }()
