@@ -62,7 +62,8 @@ func TestIdentity(t *testing.T) {
 	assert.Equal(t, want, identify(Config{Filter: Filter{[]Address{token, other, token}, [][]Word{{}, {ping, ping}, nil}}, ByHash: true}).Filter)
 	assert.Equal(t, "transactions", identify(Config{Transactions: true}).Filter)
 	assert.Equal(t, "receipts", identify(Config{Receipts: true}).Filter)
-	assert.Equal(t, "address=9:0xdefefffd8544084a0254e1b0c5365e2708cbbfd379d512b225047384fa2345ac", identify(Config{Filter: Filter{Addresses: addresses(9)}}).Filter)
+	assert.Regexp(t, `^address=(0x[0-9a-f]{40},)+0x[0-9a-f]{40}$`, identify(Config{Filter: Filter{Addresses: addresses(1000)}}).Filter)
+	assert.Equal(t, "address=1001:0x1a1618099f8e14c574ae47f00aa4c03df0c04ce2970c39182013f3f171817f29", identify(Config{Filter: Filter{Addresses: addresses(1001)}}).Filter)
 }
 
 func addresses(n int) (all []Address) {

@@ -22,8 +22,9 @@ const (
 	// maxAlternatives is the most addresses, or topics in one position, that geth
 	// takes in a query.
 	maxAlternatives = 1000
-	// maxSpelledOut is the longest list that an identity quotes in full.
-	maxSpelledOut = 8
+	// maxSpelledOut is the longest list that an identity quotes in full, so that a
+	// program can rebuild its filter from a database.
+	maxSpelledOut = 1000
 )
 
 func compareAddresses(a, b Address) int { return bytes.Compare(a[:], b[:]) }
