@@ -12,7 +12,7 @@ CONCURRENT := ./store ./store/memory ./store/postgres ./chain ./follower/... ./c
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 
-.PHONY: build demo test test-long lint bench bench-full dist
+.PHONY: build demo test test-long test-release lint bench bench-full dist
 
 build:
 	$(ROCKSDB) go build -o bin/chainfollow ./cmd/chainfollow
@@ -30,6 +30,9 @@ test-long:
 	$(ENGINES) go test -timeout 3h -p 1 ./...
 	$(ENGINES) go test -C e2e -timeout 3h -p 1 ./...
 	CHAINFOLLOW_LONG= $(ENGINES) go test -race -timeout 1h ./store/... ./chain/... ./follower/... ./cli/...
+
+test-release:
+	scripts/check-release
 
 lint:
 	$(LINTER) golangci-lint run --allow-serial-runners ./...

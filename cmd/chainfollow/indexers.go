@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -47,10 +49,7 @@ func tokenIndexer() cli.Indexer {
 			f.BoolVar(&byHash, "logs-by-hash", false, "evm: ask for each block's logs by its hash, which is slow, and never by range")
 		},
 		Source: func(s cli.Setup) (chain.Source[evm.Block], error) {
-			addresses, err := parseTokens(tokens)
-			if !s.Given("token") {
-				addresses, err = storedTokens(s.Stored.Chain.Filter)
-			}
+			addresses, err := chooseTokens(s, tokens)
 			if err != nil {
 				return nil, err
 			}
@@ -59,6 +58,19 @@ func tokenIndexer() cli.Indexer {
 	}
 }
 
+func chooseTokens(s cli.Setup, flag []string) ([]evm.Address, error) {
+	stored, unknown := storedTokens(s.Stored.Chain.Filter)
+	if !s.Given("token") {
+		return stored, unknown
+	}
+	given, err := parseTokens(flag)
+	if err == nil && unknown == nil && s.Stored.Chain.Kind != "" && !slices.Equal(given, stored) {
+		err = errors.New("--token contradicts the database, whose tokens status shows: leave the flag out, or name a new database")
+	}
+	return given, err
+}
+
+// parseTokens returns a sorted set.
 func parseTokens(tokens []string) ([]evm.Address, error) {
 	// An unset shell variable must not come to mean every token.
 	if len(tokens) == 0 {
@@ -71,7 +83,8 @@ func parseTokens(tokens []string) ([]evm.Address, error) {
 			return nil, fmt.Errorf("--token number %d must be an address of 40 hexadecimal digits", i+1)
 		}
 	}
-	return addresses, nil
+	slices.SortFunc(addresses, func(a, b evm.Address) int { return bytes.Compare(a[:], b[:]) })
+	return slices.Compact(addresses), nil
 }
 
 var addressTerm = regexp.MustCompile(`^address=(\S+)`)
