@@ -95,7 +95,7 @@ var unfitForFiles = regexp.MustCompile(`[^\w.-]+`)
 // save writes the run as a scenario file, and returns its path or why it did not.
 func (v *violation[B]) save(test string) string {
 	file := casefile.File{Title: test, Summary: v.law.claim, Backend: casefile.Lined[string]{Value: v.run.Schema().Name}}
-	text, err := casefile.Write(file, v.law.name, casefile.Config{Window: v.setup.Window, Memory: v.setup.Memory}, v.run.Steps)
+	text, err := casefile.Write(file, v.law.name, casefile.Config{Window: &v.setup.Window, Memory: v.setup.Memory}, v.run.Steps)
 	path := filepath.Join("testdata", "laws", unfitForFiles.ReplaceAllString(test, "-")+".yaml")
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o755)

@@ -96,7 +96,7 @@ func (s *script[B]) refusals() {
 	if s.Floor > 0 {
 		s.rollBack(s.Floor - 1)
 	}
-	stranger := stepOf(chain.RollBack[B](chain.Point{Slot: s.Tip().Slot, Hash: steps.Hash("", 0, -1)}))
+	stranger := stepOf(chain.RollBack[B](chain.Point{Slot: s.Tip().Slot, Hash: steps.Stranger}))
 	stranger.Refused = steps.NotHeld
 	s.add(stranger)
 }

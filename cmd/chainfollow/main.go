@@ -16,12 +16,14 @@ import (
 func main() { cli.Main(program()) }
 
 func program() cli.Program {
+	engines := []store.Engine{rocksdb.Engine(), pebble.Engine(), postgres.Engine()}
 	return cli.Program{
 		Name:     "chainfollow",
-		Engines:  []store.Engine{rocksdb.Engine(), pebble.Engine(), postgres.Engine()},
+		Engines:  engines,
 		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer()},
 		Commands: []*cobra.Command{
 			demoCommand(),
+			scenarioCommand(engines),
 			devnet.Command(),
 		},
 	}

@@ -66,7 +66,7 @@ func decode(n *yaml.Node, v reflect.Value) error {
 		return at(n, err)
 	case encoding.TextUnmarshaler:
 		if n.Kind != yaml.ScalarNode {
-			return wrongType(n, "text")
+			return WrongType(n, "text")
 		}
 		return at(n, own.UnmarshalText([]byte(n.Value)))
 	case encoding.BinaryUnmarshaler:
@@ -94,7 +94,7 @@ func decodePlain(n *yaml.Node, v reflect.Value) error {
 		return decodeString(n, v)
 	case k == reflect.Bool:
 		if n.Decode(v.Addr().Interface()) != nil || isNull(n) {
-			return wrongType(n, "true or false")
+			return WrongType(n, "true or false")
 		}
 		return nil
 	case v.CanInt() || v.CanUint():
@@ -102,7 +102,7 @@ func decodePlain(n *yaml.Node, v reflect.Value) error {
 	case v.CanFloat():
 		f, err := strconv.ParseFloat(n.Value, v.Type().Bits())
 		if err != nil {
-			return wrongType(n, "a number")
+			return WrongType(n, "a number")
 		}
 		v.SetFloat(f)
 		return nil
@@ -111,7 +111,8 @@ func decodePlain(n *yaml.Node, v reflect.Value) error {
 	}
 }
 
-func wrongType(n *yaml.Node, want string) error {
+// WrongType returns the error for a value that is not what is wanted.
+func WrongType(n *yaml.Node, want string) error {
 	got := fmt.Sprintf("%.40q", n.Value)
 	switch {
 	case n.Kind == yaml.MappingNode:
@@ -138,7 +139,7 @@ func integer(n *yaml.Node) (*big.Int, error) {
 	}
 	i, ok := new(big.Int).SetString(strings.ReplaceAll(n.Value, "_", ""), base)
 	if !ok {
-		return nil, wrongType(n, "a whole number")
+		return nil, WrongType(n, "a whole number")
 	}
 	return i, nil
 }
@@ -165,7 +166,7 @@ func decodeString(n *yaml.Node, v reflect.Value) error {
 		return err
 	}
 	if n.Kind != yaml.ScalarNode || isNull(n) {
-		return wrongType(n, "text")
+		return WrongType(n, "text")
 	}
 	v.SetString(n.Value)
 	return nil
@@ -174,7 +175,7 @@ func decodeString(n *yaml.Node, v reflect.Value) error {
 func unhex(n *yaml.Node) ([]byte, error) {
 	raw, err := hex.AppendDecode([]byte{}, []byte(strings.TrimPrefix(strings.ToLower(n.Value), "0x")))
 	if err != nil || n.Kind != yaml.ScalarNode {
-		return nil, wrongType(n, "bytes in hexadecimal")
+		return nil, WrongType(n, "bytes in hexadecimal")
 	}
 	return raw, nil
 }
@@ -188,7 +189,7 @@ func decodeList(n *yaml.Node, v reflect.Value) (err error) {
 		}
 		size = len(raw)
 	} else if n.Kind != yaml.SequenceNode {
-		return wrongType(n, "a list")
+		return WrongType(n, "a list")
 	}
 	if v.Kind() == reflect.Slice {
 		v.Set(reflect.MakeSlice(v.Type(), size, size))
@@ -207,7 +208,7 @@ func decodeList(n *yaml.Node, v reflect.Value) (err error) {
 // Pairs calls yield for each key and value of a mapping, until it fails.
 func Pairs(n *yaml.Node, yield func(key, value *yaml.Node) error) error {
 	if n.Kind != yaml.MappingNode {
-		return wrongType(n, "a mapping")
+		return WrongType(n, "a mapping")
 	}
 	for i := 0; i < len(n.Content); i += 2 {
 		if err := yield(n.Content[i], n.Content[i+1]); err != nil {

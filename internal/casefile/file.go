@@ -46,8 +46,9 @@ type Case struct {
 
 // A Config sets up a case.
 type Config struct {
-	Window, Memory int
-	SkipSlots      []uint64
+	Window    *int
+	Memory    int
+	SkipSlots []uint64
 }
 
 // A Step has one of its actions.
@@ -98,7 +99,7 @@ type Rollback struct {
 }
 
 // A Restart may change the window.
-type Restart struct{ Window int }
+type Restart struct{ Window *int }
 
 // A Crash loses the blocks that were not committed.
 type Crash struct{ CatchUp bool }
@@ -158,7 +159,7 @@ func (s *Slot) decode(n *yaml.Node) (err error) {
 		return nil
 	}
 	if s.N, err = Decode[uint64](n); err != nil {
-		return wrongType(n, `a slot or "origin"`)
+		return WrongType(n, `a slot or "origin"`)
 	}
 	return nil
 }
@@ -172,7 +173,7 @@ func (s *Step) decode(n *yaml.Node) (err error) {
 	case n.Kind == yaml.ScalarNode && !isNull(n):
 		n = mapping(n, &yaml.Node{Kind: yaml.MappingNode, Line: n.Line})
 	case n.Kind != yaml.MappingNode || len(n.Content) == 0:
-		return wrongType(n, "a step, such as forward or restart")
+		return WrongType(n, "a step, such as forward or restart")
 	case len(n.Content) > 2:
 		return errors.New("a step has one action: start each with a dash, and indent its settings below it")
 	case isNull(n.Content[1]):

@@ -77,7 +77,9 @@ func stepOf[B any](s steps.Step[B], m *steps.Model[B], hashes Hashes[B]) (step S
 			step.Rollback.Hash = s.Hash
 		}
 	case steps.Restart:
-		step.Restart = &Restart{s.Window}
+		if step.Restart = new(Restart); s.Window != 0 {
+			step.Restart.Window = &s.Window
+		}
 	case steps.Crash:
 		step.Crash = &Crash{s.CatchUp}
 	case steps.Reset:

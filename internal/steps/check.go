@@ -8,6 +8,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -18,6 +19,7 @@ func (r *Run[B]) Check() error {
 	if len(r.staged) > 0 {
 		return nil
 	}
+	r.checked = true
 	if err := r.checkHistory(); err != nil {
 		return err
 	}
@@ -37,8 +39,16 @@ func (r *Run[B]) Check() error {
 	})
 }
 
+// MaxRows is the most rows that a run remembers, over all its different states.
+const MaxRows = 10_000_000
+
 func (r *Run[B]) compare(n *node[B], state State) error {
 	if !n.seen {
+		if n.parent != nil && n.parent.state.Equal(state) {
+			state = n.parent.state
+		} else if r.rows += len(state); r.rows > MaxRows {
+			return fmt.Errorf("the states of the case hold more than the limit of %d rows in all", MaxRows)
+		}
 		n.seen, n.step, n.state = true, len(r.Steps), state
 		n.tally(&r.Stats)
 	}
@@ -108,17 +118,38 @@ func (r *Run[B]) checkNoInverseOps() error {
 	return err
 }
 
-// State returns the state that [Run.Check] saw after the first n blocks of the
-// chain, if it was called there.
-func (r *Run[B]) State(n int) (s State, ok bool) { return r.path[n].state, r.path[n].seen }
+// Read returns what has been committed.
+func (r *Run[B]) Read() (status follower.Status, state State, err error) {
+	if status, err = follower.Inspect(r.store); err == nil {
+		state, err = r.snapshot()
+	}
+	return status, state, err
+}
+
+func (r *Run[B]) snapshot() (state State, err error) {
+	err = r.runner.View(func(v *backend.View) error {
+		state = Snapshot(v, r.schema.Tables)
+		return nil
+	})
+	return state, err
+}
+
+// State is for a finished run. It returns the state that [Run.Check] saw after
+// the first n blocks of the chain, or a clean restore if it did not look there.
+func (r *Run[B]) State(n int) (State, error) {
+	if r.path[n].seen {
+		return r.path[n].state, nil
+	}
+	return Restore(r.ctx, r.setup.New, r.Chain[:n])
+}
 
 // Finish commits, closes the database, and compares its state with that of a
 // clean restore of the chain.
 func (r *Run[B]) Finish() error {
-	if len(r.staged) > 0 || !r.path[len(r.Chain)].seen {
-		if err := r.Commit(); err != nil {
-			return err
-		}
+	if err := r.Commit(); err != nil {
+		return err
+	}
+	if !r.checked {
 		if err := r.Check(); err != nil {
 			return err
 		}
@@ -205,10 +236,9 @@ func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], bl
 			}
 			o.meta = fmt.Sprint(history)
 		}
-		return r.runner.View(func(v *backend.View) error {
-			o.state = Snapshot(v, r.schema.Tables)
-			return nil
-		})
+		state, err := r.snapshot()
+		o.state = state
+		return err
 	})
 	o.failed = err != nil
 	return o, err

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,23 @@ type database struct {
 	discard func() error
 }
 
+// Validate returns an error if the engine is missing, or the URL does not suit it.
+func (p Place) Validate() error {
+	switch remote := !p.InMemory() && len(p.Engine.Schemes) > 0; {
+	case p.Engine.Missing != "":
+		return fmt.Errorf("the %s engine is not built in: %s", p.Engine.Name, p.Engine.Missing)
+	case remote && p.URL == "":
+		return fmt.Errorf("the %s engine needs the URL of an empty database", p.Engine.Name)
+	case !remote && p.URL != "":
+		return fmt.Errorf("the %s engine takes no URL: name the engine that the URL is for", cmp.Or(p.Engine.Name, "memory"))
+	}
+	return nil
+}
+
 func (p Place) create(ctx context.Context) (database, error) {
+	if err := p.Validate(); err != nil {
+		return database{}, err
+	}
 	db := database{discard: func() error { return nil }}
 	db.open = func() (store.Store, error) { return store.Open(ctx, p.URL, store.Create, p.Engine) }
 	switch {
@@ -36,15 +53,11 @@ func (p Place) create(ctx context.Context) (database, error) {
 		engine := memory.Engine()
 		db.open = func() (store.Store, error) { return engine.Open(ctx, "", store.Create) }
 		return db, nil
-	case len(p.Engine.Schemes) == 0 && p.URL != "":
-		return db, fmt.Errorf("the %s engine gets temporary folders, and takes no URL", p.Engine.Name)
-	case len(p.Engine.Schemes) == 0:
+	case p.URL == "":
 		var err error
 		p.URL, err = os.MkdirTemp("", "chainfollow-")
 		db.discard = func() error { return os.RemoveAll(p.URL) }
 		return db, err
-	case p.URL == "":
-		return db, fmt.Errorf("the %s engine needs the URL of an empty database", p.Engine.Name)
 	}
 	ctx = context.WithoutCancel(ctx) // an interrupted run cleans up too
 	db.discard = func() error { return db.with(func(s store.Store) error { return follower.Reset(ctx, s) }) }

@@ -46,6 +46,8 @@ type Run[B any] struct {
 	durable Model[B]   // what has been committed
 	staged  []Step[B]  // the Forwards since
 	path    []*node[B] // from the origin to the tip
+	rows    int        // in the states of all nodes
+	checked bool       // since the last step
 }
 
 // Play gives play a run on a new database, which is gone when Play returns. A
@@ -127,6 +129,7 @@ func (r *Run[B]) Take(s Step[B]) error {
 		return err
 	}
 	r.Steps = append(r.Steps, s)
+	defer func() { r.checked = false }()
 	r.Stats.count(s.Kind, s.Refused)
 	switch s.Kind {
 	case Restart:

@@ -106,3 +106,6 @@ func Hash(parent chain.Hash, slot uint64, elders int) chain.Hash {
 	sum := sha256.Sum256(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte(parent), slot), uint64(elders)))
 	return chain.Hash(sum[:])
 }
+
+// Stranger is the hash of no block.
+var Stranger = Hash("", 0, -1)
