@@ -95,7 +95,7 @@ func (e Event) Get(key string) (value string, ok bool) {
 	return "", false
 }
 
-// An Attribute's key and value are the application's own bytes, never base64.
+// An Attribute holds the application's own bytes, never base64.
 // Those from a 0.34 node need not be UTF-8.
 type Attribute struct {
 	Key   string `json:"key"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
@@ -39,7 +40,7 @@ func (n *node) Fetch(ctx context.Context, span chain.Span) (run chain.Run[Block]
 func (n *node) blocksPerRequest(deep bool) int {
 	calls := n.rpc.MaxBatch()
 	if !deep {
-		calls--
+		calls -= 2
 	}
 	size := cmp.Or(n.blockSize.Load(), requestBytes)
 	return max(1, min(calls/2, maxBlocks, int(requestBytes/size)))
@@ -47,31 +48,20 @@ func (n *node) blocksPerRequest(deep bool) int {
 
 // fetch adds up to count blocks to run, and returns the error of the first that
 // fails.
-//
-// Results name no block hash. So unless the blocks are too deep to change, the
-// same request ends by asking for their hashes again: if those still hold, the
-// results in between belong to them.
 func (n *node) fetch(ctx context.Context, run *chain.Run[Block], from uint64, count int, deep bool) error {
-	var (
-		blocks  = make([]wireBlock, count)
-		results = make([]wireResults, count)
-		after   wireMetas
-		calls   []jsonrpc.Call
-		err     error
-	)
+	blocks, results := make([]wireBlock, count), make([]wireResults, count)
+	var calls []jsonrpc.Call
 	for i := range count {
 		calls = append(calls, blocks[i].call(from+uint64(i)), results[i].call(from+uint64(i)))
 	}
+	var (
+		vouch func(chain.Point) error
+		err   error
+	)
 	if deep {
 		err = n.rpc.Batch(ctx, calls)
-	} else {
-		calls = append(calls, after.call(from, from+uint64(count)-1))
-		if err = n.rpc.Together(ctx, calls); needsSplit(err) {
-			if count > 1 {
-				return n.fetch(ctx, run, from, count/2, deep)
-			}
-			err = n.rpc.Batch(ctx, calls) // the order is kept, and one node is all there may be
-		}
+	} else if vouch, err = n.askNearTip(ctx, calls, from, count); needsSplit(err) && count > 1 {
+		return n.fetch(ctx, run, from, count/2, deep)
 	}
 	if err != nil {
 		return err
@@ -80,16 +70,12 @@ func (n *node) fetch(ctx context.Context, run *chain.Run[Block], from uint64, co
 	largest := 0
 	for i := range count {
 		height, blockCall, resultsCall := from+uint64(i), calls[2*i], calls[2*i+1]
-		if err := cmp.Or(blockCall.Err, resultsCall.Err); err != nil {
-			return explain(err, height)
+		err := cmp.Or(blockCall.Err, resultsCall.Err)
+		if err == nil && !deep {
+			err = vouch(chain.Point{Slot: height, Hash: blocks[i].ID.Hash})
 		}
-		if !deep {
-			if err := calls[len(calls)-1].Err; err != nil {
-				return explain(err, height)
-			}
-			if !after.has(chain.Point{Slot: height, Hash: blocks[i].ID.Hash}) {
-				return errChanged(height)
-			}
+		if err != nil {
+			return explain(err, height)
 		}
 		block, err := n.assemble(height, &blocks[i], &results[i])
 		if err != nil {
@@ -103,12 +89,54 @@ func (n *node) fetch(ctx context.Context, run *chain.Run[Block], from uint64, co
 	return nil
 }
 
+// askNearTip makes the calls for blocks that may still change. Results name no
+// block hash, so it adds calls to the same request, from which vouch tells
+// whether the results belong to a block:
+//
+//   - Last, the hashes again. If one still holds, no fork came in between.
+//   - First, for the newest block, the application's height. A node that was
+//     rolled back serves the old results until it has executed the new block.
+func (n *node) askNearTip(ctx context.Context, calls []jsonrpc.Call, from uint64, count int) (vouch func(chain.Point) error, err error) {
+	var (
+		info  wireInfo
+		after wireMetas
+		first []jsonrpc.Call
+	)
+	to := from + uint64(count) - 1
+	if to >= n.head.Load() {
+		first = append(first, info.call())
+	}
+	all := slices.Concat(first, calls, []jsonrpc.Call{after.call(from, to)})
+	if err = n.rpc.Together(ctx, all); needsSplit(err) && count == 1 {
+		// Batch keeps the order, if not the node. A gateway may have refused the
+		// whole request for the first call's sake.
+		_ = n.rpc.Batch(ctx, first)
+		err = n.rpc.Batch(ctx, all[len(first):])
+	}
+	copy(calls, all[len(first):])
+	return func(p chain.Point) error {
+		switch err := all[len(all)-1].Err; {
+		case err != nil:
+			return err
+		case !after.has(p):
+			return errChanged(p.Slot)
+		case info.App.Height != 0 && info.App.Height < p.Slot: // not every endpoint tells it
+			return errUncommitted(p.Slot)
+		}
+		return nil
+	}, err
+}
+
 func needsSplit(err error) bool {
 	return errors.Is(err, jsonrpc.ErrBatchRefused) || errors.Is(err, jsonrpc.ErrTooLarge)
 }
 
 func errChanged(height uint64) error {
 	return fmt.Errorf("%w: block %d changed while it was being read", chain.ErrNotReady, height)
+}
+
+func errUncommitted(height uint64) error {
+	return fmt.Errorf("%w: the application has not committed block %d", chain.ErrNotReady, height)
 }
 
 // whyNoResults tells results that are about to come from those that never will.

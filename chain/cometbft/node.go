@@ -21,6 +21,7 @@ type node struct {
 
 	textEvents atomic.Bool               // the node is known to be 0.37 or later
 	base       atomic.Pointer[baseBlock] // what is known of its earliest block
+	head       atomic.Uint64             // its newest height, as of the last status
 	blockSize  atomic.Int64              // the bytes of reply that a block took lately
 }
 
@@ -62,6 +63,7 @@ func (n *node) status(ctx context.Context) (status wireStatus, genesis chain.Poi
 	if err := status.check(); err != nil {
 		return status, genesis, err
 	}
+	n.head.Store(status.Sync.Height)
 	n.textEvents.Store(hasTextEvents(status.Node.Version))
 
 	earliest := chain.Point{Slot: status.Sync.EarliestHeight, Hash: status.Sync.EarliestHash}

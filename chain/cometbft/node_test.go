@@ -18,7 +18,7 @@ func span(from, to uint64, deep bool) chain.Span {
 }
 
 func TestFetchWithinAnyBatchLimit(t *testing.T) {
-	for _, maxBatch := range []int{1, 2, 3, 10, 1000} {
+	for _, maxBatch := range []int{1, 2, 3, 4, 10, 1000} {
 		for _, deep := range []bool{true, false} {
 			f := newFake(t, 70)
 			f.maxBatch = maxBatch
@@ -32,7 +32,7 @@ func TestFetchWithinAnyBatchLimit(t *testing.T) {
 				assert.Equal(t, []Tx{{Hash: chain.Hash(own.Txs[0].Hash()), Bytes: own.Txs[0], Result: Result{Data: own.Txs[0], GasUsed: 7}}}, b.Body.Txs)
 			}
 			for _, methods := range f.requests {
-				if !deep && maxBatch >= 3 {
+				if !deep && maxBatch >= 4 {
 					assert.Equal(t, "blockchain", methods[len(methods)-1], "near the tip, each request checks its blocks again")
 				}
 			}
@@ -102,6 +102,21 @@ func TestMissingResults(t *testing.T) {
 		require.ErrorAs(t, err, new(*chain.FatalError))
 		require.ErrorContains(t, err, "discard_abci_responses = false")
 	}
+}
+
+func TestResultsLeftOverFromARollbackAreNotTaken(t *testing.T) {
+	f := newFake(t, 3)
+	n := f.node(t)
+	f.replace("abci_info", swap(`"3"`, `"2"`))
+	run, err := n.Fetch(t.Context(), span(2, 3, false))
+	require.NoError(t, err)
+	assert.Len(t, run.Blocks, 1)
+	_, err = n.Fetch(t.Context(), span(3, 3, false))
+	require.ErrorIs(t, err, chain.ErrNotReady)
+
+	f.replace("abci_info", with(`"error":{"code":-32601,"message":"Method not found"}`))
+	_, err = n.Fetch(t.Context(), span(3, 3, false))
+	require.NoError(t, err, "an endpoint need not offer abci_info")
 }
 
 func TestEventsOfEachVersion(t *testing.T) {

@@ -37,11 +37,7 @@ func Query(ctx context.Context, at chain.Point, path string, data []byte) ([]byt
 
 func (n *node) query(ctx context.Context, at chain.Point, path string, data []byte) ([]byte, error) {
 	var (
-		info struct {
-			Response struct {
-				Height uint64 `json:"last_block_height,string"`
-			} `json:"response"`
-		}
+		info  wireInfo
 		reply struct {
 			Response *struct {
 				Code      uint32 `json:"code"`
@@ -56,7 +52,7 @@ func (n *node) query(ctx context.Context, at chain.Point, path string, data []by
 	// A node serves a block before the application has committed it, and a query
 	// names no hash. So the calls around it show that the answer is this block's.
 	calls := []jsonrpc.Call{
-		{Method: "abci_info", Params: struct{}{}, Result: &info},
+		info.call(),
 		{Method: "abci_query", Result: &reply, Params: map[string]string{
 			"path": path, "data": fmt.Sprintf("%X", data), "height": fmt.Sprint(at.Slot),
 		}},
@@ -76,8 +72,8 @@ func (n *node) query(ctx context.Context, at chain.Point, path string, data []by
 	switch r := reply.Response; {
 	case !after.has(at):
 		return nil, errChanged(at.Slot)
-	case info.Response.Height < at.Slot:
-		return nil, fmt.Errorf("%w: the application has not committed block %d", chain.ErrNotReady, at.Slot)
+	case info.App.Height < at.Slot:
+		return nil, errUncommitted(at.Slot)
 	case r == nil:
 		return nil, chain.Retry(errors.New("the reply to abci_query holds no response"), 0)
 	case r.Code != 0 && strings.Contains(r.Log, "failed to load state at height"): // the Cosmos SDK's words

@@ -1,7 +1,9 @@
 package cometbft
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -86,6 +88,23 @@ func TestResultsThatAreNotReadyAreRetried(t *testing.T) {
 	events, err := follow(t, at(f.URL), chain.Point{})
 	require.NoError(t, err)
 	assert.Zero(t, refusals)
+	requireChain(t, f, 1, events)
+}
+
+func TestGatewayThatForbidsABCIInfo(t *testing.T) {
+	f := newFake(t, 10)
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte("abci_info")) {
+			http.Error(w, "method not allowed", http.StatusForbidden)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		f.ServeHTTP(w, r)
+	}))
+	defer gateway.Close()
+	events, err := follow(t, at(gateway.URL), chain.Point{})
+	require.NoError(t, err)
 	requireChain(t, f, 1, events)
 }
 

@@ -99,6 +99,17 @@ func (w *wireResults) call(height uint64) jsonrpc.Call {
 	return jsonrpc.Call{Method: "block_results", Params: atHeight{height}, Result: w}
 }
 
+// wireInfo is the reply to abci_info.
+type wireInfo struct {
+	App struct {
+		Height uint64 `json:"last_block_height,string"`
+	} `json:"response"`
+}
+
+func (w *wireInfo) call() jsonrpc.Call {
+	return jsonrpc.Call{Method: "abci_info", Params: struct{}{}, Result: w}
+}
+
 type atHeight struct {
 	Height uint64 `json:"height,string"`
 }

@@ -39,7 +39,7 @@ func (c *Client) post(parent context.Context, calls []Call) (answered int, err e
 		c.CloseIdle() // whatever silenced this connection has probably hit the others
 		return 0, fmt.Errorf("%w for %s", ErrSilent, c.timeout)
 	case reply.left < 0:
-		return 0, fmt.Errorf("%w of %d bytes", ErrTooLarge, c.maxReply)
+		return 0, fmt.Errorf("%w of %d bytes, which --max-reply or RPC.MaxReply raises", ErrTooLarge, c.maxReply)
 	case reply.err != nil:
 		return 0, fmt.Errorf("the reply was cut short: %s", c.Quote(reply.err.Error()))
 	}
