@@ -45,8 +45,7 @@ func newMeter(first uint64, until chain.Until, now time.Time) *meter {
 func (m *meter) reach(slot uint64, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// Before the first block, and during a resync, the tip is at the origin.
-	if last := m.samples[len(m.samples)-1]; slot < last.slot || last.slot == 0 && slot == 0 {
+	if slot < m.samples[len(m.samples)-1].slot { // after a rollback or a resync
 		m.first, m.samples = min(m.first, slot), m.samples[:0]
 	}
 	m.samples = append(m.samples, sample{now, slot})
@@ -128,10 +127,11 @@ func (a *app) showProgress(o *follower.Options, first uint64) (stop func()) {
 		}
 	})
 	o.OnHealth = both(o.OnHealth, m.hear)
-	logged, every := first, logEvery
+	logged, every := uint64(math.MaxUint64), logEvery
 	show := func(r reading) {
 		switch {
-		case r.slot == logged:
+		case r.slot == logged, r.cutOff: // whatever it waits for has said so
+			return
 		case r.caughtUp():
 			a.log.Info("at the head", "slot", r.slot)
 		default:

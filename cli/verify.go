@@ -28,7 +28,8 @@ type verifyCommand struct {
 	scratch store.Store
 }
 
-// verifyAttempts is how often a fork may come during the end of a replay.
+// verifyAttempts is how often a fork, or a restart of the follower or the server,
+// may spoil the end of a replay before all of it is given up.
 const verifyAttempts = 5
 
 var errForked = errors.New("the chain keeps forking, or a node serves a stale branch: check --rpc, and verify again")
@@ -91,12 +92,16 @@ func (c *verifyCommand) run(ctx context.Context) error {
 	if _, err := c.replay(ctx, c.built.Oldest); err != nil {
 		return err
 	}
-	for range verifyAttempts {
-		if err = c.read(ctx, func(s store.Store, status follower.Status) error { return c.finish(ctx, s, status) }); !errors.Is(err, errForked) {
-			break
+	for attempt := 1; ; attempt++ {
+		err := c.read(ctx, func(s store.Store, status follower.Status) error { return c.finish(ctx, s, status) })
+		if attempt == verifyAttempts || !errors.Is(err, errForked) && !errors.Is(err, store.ErrUnavailable) {
+			return err
+		}
+		c.log.Warn("comparing again", "reason", err)
+		if err := pause(ctx, time.Duration(attempt*attempt)*time.Second/2); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 // meet returns the newest point of the database that is on the canonical chain.
@@ -175,7 +180,10 @@ func (c *verifyCommand) finish(ctx context.Context, s store.Store, status follow
 	if at != status.Tip {
 		c.log.Warn("the database's newest blocks are not on the chain; checking the state that a follower would roll back to", "tip", status.Tip, "to", at)
 	}
+	return c.compare(ctx, s, at)
+}
 
+func (c *verifyCommand) compare(ctx context.Context, s store.Store, at chain.Point) error {
 	stored, err := c.job.reader(s)
 	if err != nil {
 		return err
@@ -189,7 +197,7 @@ func (c *verifyCommand) finish(ctx context.Context, s store.Store, status follow
 		return replayed.View(func(want *backend.View) error { return d.compare(ctx, c.job.schema().Tables, have, want) })
 	})
 	switch {
-	case d.differing > 0 && (err == nil || closedPipe(err) || ctx.Err() != nil):
+	case d.differing > 0: // which holds whatever else went wrong
 		extent := "in "
 		if err != nil {
 			extent = "in at least "
