@@ -28,6 +28,14 @@ type queue[P any] struct {
 	emptyStart uint64
 	// serving is the endpoint of the latest run that was delivered.
 	serving *endpoint
+	// blanks are the slots after the tip that have been passed as empty.
+	blanks []blank
+}
+
+// A blank is a stretch of slots that are empty on one endpoint's word.
+type blank struct {
+	from, to uint64
+	server   *endpoint
 }
 
 type spanState uint8
@@ -61,7 +69,7 @@ func (m *Machine[P]) rewind() {
 		}
 	}
 	clear(m.spans)
-	m.spans = m.spans[:0]
+	m.spans, m.blanks = m.spans[:0], nil
 	all := span[P]{from: m.after(m.trail.Tip()), to: math.MaxUint64 - 1}
 	if m.cfg.UntilSlot != nil {
 		all.to = min(all.to, *m.cfg.UntilSlot)

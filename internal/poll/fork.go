@@ -3,6 +3,7 @@ package poll
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -18,6 +19,8 @@ type survey struct {
 	active bool
 	call   uint64    // the id of the one call under way
 	blame  *endpoint // whose block did not link, if that began the survey
+	// blanks are those before that block. One that held a block is to blame instead.
+	blanks []blank
 	// witness is the endpoint whose chain is searched. It has the points up to
 	// index on, lacks those from off, and has pruned those up to blind.
 	witness        *endpoint
@@ -50,7 +53,7 @@ func (m *Machine[P]) firstConflict(e *endpoint) int {
 }
 
 func (m *Machine[P]) suspect(blame *endpoint) {
-	m.survey = survey{active: true, blame: blame}
+	m.survey = survey{active: true, blame: blame, blanks: m.blanks}
 	m.roundAt = max(m.now, m.roundAt+roundGap)
 	m.round++
 	for i := range m.ends {
@@ -70,8 +73,9 @@ func (m *Machine[P]) advanceSurvey() {
 		// Most forks are shallow, so stride back from the tip before bisecting.
 		// The block after a point names it as its parent, which works even if the
 		// node has pruned the point itself.
+		// Another chain lacks every point, so each answer must be this one's.
 		s.index = max(s.off-s.step, (known+s.off)/2)
-		s.call = m.ask(s.witness, Call{Kind: Lookup, From: m.trail.points[s.index].Slot + 1})
+		s.call = m.ask(s.witness, Call{Kind: Lookup, From: m.trail.points[s.index].Slot + 1, Identify: true})
 	case s.blind > s.on:
 		err := m.cfg.Pruned(m.trail.points[s.blind].Slot+1, s.lowest)
 		if s.off < len(m.trail.points) {
@@ -99,7 +103,7 @@ func (m *Machine[P]) chooseWitness() bool {
 	if !m.settled() || leader == nil || !leader.up {
 		return false
 	}
-	*s = survey{active: true, blame: s.blame, witness: leader, on: -1, blind: -1, off: m.firstConflict(leader), step: 1}
+	*s = survey{active: true, blame: s.blame, blanks: s.blanks, witness: leader, on: -1, blind: -1, off: m.firstConflict(leader), step: 1}
 	switch tip := m.trail.Tip(); {
 	case s.off == len(m.trail.points) && leader.end() <= tip.Slot+1:
 		s.on = s.off - 1 // a lower head alone means wait
@@ -127,6 +131,9 @@ func (m *Machine[P]) answerSurvey(e *endpoint, c Call, r *Reply[P]) {
 		}
 	case r.Header.Parent == m.trail.points[s.index].Hash:
 		s.on = s.index
+		if i := slices.IndexFunc(s.blanks, func(b blank) bool { return b.from <= r.Header.Slot && r.Header.Slot <= b.to }); i >= 0 {
+			s.blame = s.blanks[i].server
+		}
 	default:
 		s.off, s.step = s.index, s.step*2
 		e.failures = 0

@@ -31,12 +31,23 @@ func (m *Machine[P]) Take() (Step[P], bool) {
 		}
 		m.spans = slices.Delete(m.spans, 0, 1)
 		m.applying += s.bytes
+		m.noteBlank(&s)
 		if len(s.headers) > 0 {
 			return m.deliver(&s), true
 		}
 		m.deadline = m.now
 	}
 	return Step[P]{}, false
+}
+
+func (m *Machine[P]) noteBlank(s *span[P]) {
+	from := s.from
+	if n := len(s.headers); n > 0 {
+		from, m.blanks = s.headers[n-1].Slot+1, nil
+	}
+	if from <= s.to {
+		m.blanks = append(m.blanks, blank{from, s.to, s.server})
+	}
 }
 
 func (m *Machine[P]) deliver(s *span[P]) Step[P] {

@@ -29,6 +29,8 @@ type faults struct {
 	Flaky int
 	// Most is the longest span that it takes, and Gives the longest that it covers.
 	Most, Gives uint64
+	// Hides is a slot that it calls empty. It fails to send any block after that.
+	Hides uint64
 }
 
 // A world runs a machine on virtual time. A call is answered from the node's
@@ -161,6 +163,10 @@ func (n *node) answer(c poll.Call, random *rand.Rand) reply {
 		return reply{Header: header(b)}
 	case n.Most > 0 && c.To-c.From >= n.Most:
 		return reply{Fault: poll.TooLarge, Err: errFault}
+	case n.Hides > 0 && c.From == n.Hides:
+		return reply{Through: n.Hides}
+	case n.Hides > 0 && c.From > n.Hides:
+		return reply{Fault: poll.NotReady, Err: errFault}
 	}
 	return n.fetch(c)
 }
