@@ -1,0 +1,169 @@
+package laws
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/gen"
+	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/sim/scenario"
+)
+
+func setFlag(t *testing.T, name string, value any) {
+	was := flag.Lookup(name).Value.String()
+	require.NoError(t, flag.Set(name, fmt.Sprint(value)))
+	t.Cleanup(func() { require.NoError(t, flag.Set(name, was)) })
+}
+
+// hunt searches as Check does, in a folder of its own.
+func hunt[B any](t *testing.T, s Suite[B], name string, seed int) error {
+	t.Chdir(t.TempDir())
+	setFlag(t, "rapid.nofailfile", true)
+	setFlag(t, "rapid.seed", seed*1_000_003) // far apart, since rapid counts up from it
+	i := slices.IndexFunc(all[B](), func(l law[B]) bool { return l.name == name })
+	return all[B]()[i].search(s, "TestX/"+name, new(tally), map[steps.Culprit]string{})
+}
+
+var saved = filepath.Join("testdata", "laws", "*.yaml")
+
+func TestBrokenBackendsAreCaught(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		suite Suite[body]
+		law   string
+		cause steps.Cause
+	}{
+		{"inverse in the wrong order", For(inverter{spoil: inWrongOrder}, bodies), "swap", steps.WrongInverse},
+		{"forgotten delete", For(inverter{spoil: withoutDeletes}, bodies), "swap", steps.WrongInverse},
+		{"absent taken for empty", For(inverter{spoil: withAbsentAsEmpty}, bodies), "swap", steps.WrongInverse},
+		{"stale cache", ForNew(newStaleCache, bodies), "dfs_equals_canonical", steps.HiddenState},
+		{"stale cache in any history", ForNew(newStaleCache, bodies), "state_machine", steps.HiddenState},
+		{"block ignored when it comes back", ForNew(func() *onlyOnce { return new(onlyOnce) }, bodies), "events_equal_canonical", steps.HiddenState},
+		{"only the last inverse kept", ForNew(func() *undoInMemory { return &undoInMemory{keep: 1} }, bodies), "rollback_within_window", steps.WrongInverse},
+		{"genesis that runs once", ForNew(func() *drainedGenesis { return new(drainedGenesis) }, bodies), "armageddon_resync", steps.HiddenState},
+		{"counter in memory", ForNew(func() *counter { return new(counter) }, bodies), "stop_and_restart", steps.HiddenState},
+		{"table kept in one phase", ForNew(func() *lateIndex { return new(lateIndex) }, bodies), "fresh_start", steps.PhasesDiffer},
+		{"Restore differs", For(hastyRestore{}, bodies), "phase_equivalence", steps.PhasesDiffer},
+		{"inverses in memory", ForNew(func() *undoInMemory { return &undoInMemory{keep: 1000} }, bodies), "persistence", steps.WrongInverse},
+		{"cursor outside the database", For(new(ownCursor), bodies), "crash_atomicity", steps.HiddenState},
+		{"map order", For(after(inMapOrder), bodies), "determinism", steps.Nondeterminism},
+		{"clock", For(after(withClock), bodies), "determinism", steps.Nondeterminism},
+		{"random metadata", For(after(withRandomMeta), bodies), "determinism", steps.Nondeterminism},
+		{"counter shared by databases", For(new(counter), bodies), "determinism", steps.Nondeterminism},
+		{"empty block that writes", For(after(withHeight), bodies), "sparse", steps.FalseSparse},
+		{"panic", For(after(withNilDereference), bodies), "dfs_equals_canonical", steps.RefusedBlock},
+		{"wrong logic", For(after(withLostWrite), bodies).Invariant("last write wins", lastWriteWins), "dfs_equals_canonical", steps.FalseInvariant},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var sizes []int
+			for seed := range testsize.Pick(1, 20) {
+				err := hunt(t, c.suite, c.law, seed+1)
+				v, ok := errors.AsType[*violation[body]](err)
+				require.True(t, ok, "seed %d: %v", seed, err)
+				report := err.Error()
+				assert.Contains(t, report, "Likely culprit: "+string(c.cause))
+				sizes = append(sizes, strings.Count(drawTree(v.run.Steps), "\n"))
+				assert.LessOrEqual(t, sizes[seed], 5, report)
+
+				files, _ := filepath.Glob(saved)
+				require.Len(t, files, 1, report)
+				subject := scenario.ForNew(c.suite.setup.New)
+				for _, i := range c.suite.setup.Invariants {
+					subject = subject.Invariant(i.Name, i.Check)
+				}
+				err = nil
+				for i := 0; err == nil && (i == 0 || c.cause == steps.Nondeterminism && i < 500); i++ {
+					err = scenario.Run(t.Context(), files[0], subject)
+				}
+				require.ErrorContains(t, err, "Likely culprit: "+string(c.cause), "the file does not reproduce:\n%s", report)
+				require.NoError(t, scenario.Run(t.Context(), files[0], scenario.For(kv{})), "the file fails a sound backend")
+			}
+			t.Logf("blocks after shrinking: %v", sizes)
+		})
+	}
+}
+
+func TestExitsAreReported(t *testing.T) {
+	invariant := func(exit func()) Suite[body] {
+		return For(kv{}, bodies).Invariant("", func(_ *backend.View, blocks []block) error {
+			if len(blocks) > 0 {
+				exit()
+			}
+			return nil
+		})
+	}
+	for name, c := range map[string]struct {
+		suite Suite[body]
+		want  string
+	}{
+		"Goexit in a block":      {For(after(func(*backend.Tx, block) { runtime.Goexit() }), bodies), `At step 1, runtime.Goexit.* at search_test.go:\d+`},
+		"Goexit in an invariant": {invariant(runtime.Goexit), `At step 1, runtime.Goexit.* at search_test.go:\d+`},
+		"panic in an invariant":  {invariant(func() { panic("oops") }), `At step 1, panic at search_test.go:\d+: oops`},
+		"panic in a constructor": {ForNew(func() kv { panic("oops") }, bodies), `At the start, panic at search_test.go:\d+: oops`},
+		"panic in a generator":   {For(kv{}, func(*rapid.T) body { panic("oops") }), `(?s)the generator failed: .*oops.*search_test.go:\d+`},
+		"Goexit in a generator":  {For(kv{}, func(*rapid.T) body { runtime.Goexit(); return nil }), `the generator failed: runtime.Goexit`},
+		"Fatal in a generator":   {For(kv{}, func(t *rapid.T) body { t.Fatal("oops"); return nil }), `the generator failed: .*oops`},
+		"Skip in a generator":    {For(kv{}, func(t *rapid.T) body { t.Skip(); return nil }).Cases(1), `the generator failed: .*only generated 0 valid`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			err := hunt(t, c.suite, "swap", 1)
+			require.Error(t, err)
+			require.Regexp(t, c.want, err.Error())
+		})
+	}
+}
+
+func TestReportSaysWhyNoFileWasWritten(t *testing.T) {
+	type secretive struct{ n int }
+	b := backend.New(kv{}.Schema(), func(*backend.Tx, chain.Block[secretive]) error { return errors.New("no") })
+	err := hunt(t, For(b, rapid.Just(secretive{7})), "swap", 1)
+	require.ErrorContains(t, err, "{n:7}")
+	require.Regexp(t, `Scenario: +none was written: the body of block .*: field n of laws.secretive is unexported`, err.Error())
+}
+
+func TestVacuousGeneratorsAreRefused(t *testing.T) {
+	constant := body{{"a", new("x")}}
+	byHeight := func(_ *rapid.T, at gen.Place[body]) body { return body{{"a", new(fmt.Sprint(len(at.Ancestors)))}} }
+	rare := func(t *rapid.T) body {
+		if rapid.IntRange(0, 40).Draw(t, "") == 17 {
+			return constant
+		}
+		return nil
+	}
+	require.ErrorContains(t, notVacuous(For(kv{}, rapid.Just(body{}))), "no generated block changed the state")
+	require.ErrorContains(t, notVacuous(For(kv{}, rapid.Just(constant))), "competing blocks always gave the same state")
+	require.ErrorContains(t, notVacuous(For(kv{}, byHeight)), "competing blocks always gave the same state")
+	require.NoError(t, notVacuous(For(kv{}, rare)))
+	require.NoError(t, notVacuous(For(kv{}, bodies)))
+}
+
+func TestEachKindOfEventIsExercised(t *testing.T) {
+	setFlag(t, "rapid.seed", 1)
+	var total tally
+	require.NoError(t, machine[body]().search(For(kv{}, bodies), t.Name(), &total, nil))
+	require.NotRegexp(t, `\b0 `, total.Stats.String())
+}
+
+func BenchmarkLaws(b *testing.B) {
+	var total tally
+	for b.Loop() {
+		for _, l := range all[transfers]() {
+			require.NoError(b, l.search(tutorialSuite, b.Name(), &total, nil))
+		}
+	}
+	b.ReportMetric(float64(total.cases)/b.Elapsed().Seconds(), "cases/s")
+	b.ReportMetric(float64(total.Blocks)/b.Elapsed().Seconds(), "blocks/s")
+}
