@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -49,25 +50,52 @@ type search[B any] struct {
 	suite    Suite[B]
 	reported map[steps.Culprit]string // the law that each was reported for
 
-	tally tally
-	tries int
-	plan  plan[B]
-	found *violation[B]
-	ended error // what makes going on pointless
+	tally    tally
+	tries    int
+	verdicts []verdict[B]
+	found    *violation[B]
+	ended    error // what makes going on pointless
+}
+
+// A verdict has no violation if the plan keeps the law.
+type verdict[B any] struct {
+	plan[B]
+	violation *violation[B]
 }
 
 func (s *search[B]) property(t *rapid.T) {
 	if s.ended != nil || s.found == nil && s.suite.enough(s.tally) {
 		return
 	}
-	// Rapid gives up on a failure that does not repeat at once, so that one is
-	// remembered, and it shrinks only to failures at the same line.
-	if p := s.law.drawPlan(t, &s.suite); s.found != nil && reflect.DeepEqual(p, s.plan) || s.breaks(p) {
+	// Rapid shrinks only to failures at the same line.
+	if s.judge(s.law.drawPlan(t, &s.suite)) {
 		t.Fatalf("the law %s is broken", s.law.name)
 	}
 }
 
-func (s *search[B]) breaks(p plan[B]) bool {
+// judge remembers its verdicts from the first failure on. Rapid gives up on a
+// failure that does not repeat at once, and most of its attempts to shrink one
+// lead to a plan that has been tried.
+func (s *search[B]) judge(p plan[B]) bool {
+	for _, v := range slices.Backward(s.verdicts) {
+		if v.Config == p.Config && len(v.steps) == len(p.steps) && reflect.DeepEqual(v.steps, p.steps) {
+			if v.violation != nil {
+				s.found = v.violation
+			}
+			return v.violation != nil
+		}
+	}
+	v := s.try(p)
+	if v != nil {
+		s.found = v
+	}
+	if s.found != nil {
+		s.verdicts = append(s.verdicts, verdict[B]{p, v})
+	}
+	return v != nil
+}
+
+func (s *search[B]) try(p plan[B]) *violation[B] {
 	var err error
 	for i := 0; i < s.tries && err == nil; i++ {
 		err = s.law.check(s.suite, p, &s.tally)
@@ -76,21 +104,20 @@ func (s *search[B]) breaks(p plan[B]) bool {
 	switch {
 	case !ok:
 		s.ended = err
-		return false
+		return nil
 	case s.found == nil:
 		culprit, _ := v.run.Blame(v.failure)
 		if first, ok := s.reported[culprit]; ok {
 			s.ended = fmt.Errorf("The law %s is broken too, likely by the same culprit as %s.", s.law.name, first) //nolint:revive,staticcheck // a report, not to be wrapped
-			return false
+			return nil
 		}
 		if s.reported[culprit] = s.law.name; culprit.Cause == steps.Nondeterminism {
 			s.tries = flakyTries
 		}
 	case v.failure.Kind != s.found.failure.Kind:
-		return false // another bug, which must not hide this one
+		return nil // another bug, which must not hide this one
 	}
-	s.plan, s.found = p, v
-	return true
+	return v
 }
 
 // search returns the report of a failure, for the test of the given name.
