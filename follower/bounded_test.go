@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/store/memory"
 )
 
 func liveHeap() int {
@@ -43,6 +45,22 @@ func TestMemoryStaysWithinItsBudget(t *testing.T) {
 		}))
 		require.Less(t, with-liveHeap(), 2*budget, "what goes when the Runner does")
 	}
+}
+
+// Neither of these adds a row, which is what the budget sees most readily.
+func TestRewritingOneRowStaysWithinTheBudget(t *testing.T) {
+	s := &spy{Store: memory.New()}
+	r, err := follower.Open(t.Context(), s, scripted, follower.Config{Memory: 1 << 20})
+	require.NoError(t, err)
+	rewrites := strings.Repeat("k= ", 1000)
+	require.NoError(t, r.Stage(grow(r.Tip(), deep, slices.Repeat([]string{rewrites}, 500)...)...))
+	with := liveHeap()
+	require.NoError(t, r.Commit())
+
+	s.failAt(1, false)
+	err = r.Stage(grow(r.Tip(), 0, slices.Repeat([]string{"k=1", "k=2"}, 300)...)...)
+	require.ErrorIs(t, err, errDisk, "rollback points fill the budget too, and Stage waits for the commit")
+	require.Less(t, with-liveHeap(), 1<<20, "what goes when the Runner does")
 }
 
 // A usage is what a follower holds at one moment.

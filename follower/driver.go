@@ -14,9 +14,10 @@ import (
 const (
 	commitEvery = time.Second
 	// How long a source must be silent to count as idle. Nobody waits on a block
-	// of a bulk sync, and the next replies of a remote node are worth waiting for.
-	idleFollowing = time.Millisecond
-	idleRestoring = 250 * time.Millisecond
+	// that is far behind the head, and the next replies are worth waiting for.
+	idleNearHead = time.Millisecond
+	idleBehind   = 250 * time.Millisecond
+	nearHead     = 16 // slots
 )
 
 // A driver feeds a Runner from a source, and decides when it commits.
@@ -30,12 +31,13 @@ type driver[B any] struct {
 	runner *Runner[B]
 	idle   *time.Timer
 	due    atomic.Bool
+	head   atomic.Uint64 // as the source last reported it
 }
 
 func (d *driver[B]) stream(ctx context.Context) error {
 	request := chain.Request{
 		Chain: d.runner.id.Chain, Points: d.runner.Points(), Window: d.runner.Window(), Sparse: d.sparse,
-		Until: d.Until, Report: d.OnHealth, Observe: d.OnCall, Log: d.Log,
+		Until: d.Until, Report: d.report, Observe: d.OnCall, Log: d.Log,
 	}
 	d.idle = time.NewTimer(commitEvery)
 	ended := make(chan struct{})
@@ -51,6 +53,12 @@ func (d *driver[B]) stream(ctx context.Context) error {
 	return either(err, failed)
 }
 
+func (d *driver[B]) report(h chain.Health) {
+	if d.head.Store(h.Head); d.OnHealth != nil {
+		d.OnHealth(h)
+	}
+}
+
 func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -59,15 +67,19 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		// An engine commits restored blocks fastest with no inverse ops beside them.
+		if d.runner.Phase() == backend.Restoring && d.runner.phaseOf(&events[i]) == backend.Following && !d.runner.busy() {
+			_ = d.runner.flush() // stage returns its error
+		}
 		if err := d.runner.stage(&events[i]); err != nil {
 			return err
 		}
 		d.flushIfDue()
 	}
-	if d.runner.Phase() == backend.Following {
-		d.idle.Reset(idleFollowing)
+	if tip, head := d.runner.Tip().Slot, d.head.Load(); d.runner.Phase() == backend.Restoring || head > tip && head-tip > nearHead {
+		d.idle.Reset(idleBehind)
 	} else {
-		d.idle.Reset(idleRestoring)
+		d.idle.Reset(idleNearHead)
 	}
 	return nil
 }

@@ -38,10 +38,7 @@ func (r *Runner[B]) forward(e *chain.Event[B]) error {
 		return fmt.Errorf("%w %s: its slot is no higher", ErrNotLinked, tip)
 	}
 	was, before := r.head.phase, r.buffer.Mark()
-	r.head.phase = backend.Following
-	if e.Ahead >= uint64(r.head.window) {
-		r.head.phase = backend.Restoring
-	}
+	r.head.phase = r.phaseOf(e)
 	if err := r.applyBlock(&e.Block, r.head.phase != was); err != nil {
 		r.buffer.Revert(before)
 		r.head.phase = was
@@ -52,6 +49,13 @@ func (r *Runner[B]) forward(e *chain.Event[B]) error {
 	r.changed = true
 	r.next.Blocks++
 	return nil
+}
+
+func (r *Runner[B]) phaseOf(e *chain.Event[B]) backend.Phase {
+	if e.Ahead >= uint64(r.head.window) {
+		return backend.Restoring
+	}
+	return backend.Following
 }
 
 // applyBlock changes the log only if it succeeds.

@@ -57,9 +57,7 @@ func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], sou
 			logged = err.Error()
 			o.Log.Warn("standing by", "reason", logged)
 		}
-		if o.OnHealth != nil {
-			o.OnHealth(chain.Health{Err: err})
-		}
+		d.report(chain.Health{Err: err})
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

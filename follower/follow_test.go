@@ -44,7 +44,9 @@ func TestFollowCommitsWhenIdleAndAtTheEnd(t *testing.T) {
 			commits = append(commits, fmt.Sprint(c.Phase, " ", c.Tip.Slot, " +", c.Blocks, " -", c.RolledBack))
 		}}
 		require.NoError(t, follow(t, s, o, func(_ context.Context, req chain.Request, emit emitter) error {
-			require.Equal(t, chain.Request{Chain: testChain, Points: []chain.Point{{}}, Window: 5, Until: chain.UntilHead(), Log: req.Log}, req)
+			report := req.Report
+			req.Report, req.Log = nil, nil
+			require.Equal(t, chain.Request{Chain: testChain, Points: []chain.Point{{}}, Window: 5, Until: chain.UntilHead()}, req)
 			commits = nil
 			restored := grow(chain.Point{}, deep, "a+1", "a+2")
 			require.NoError(t, emit(restored[0]))
@@ -52,13 +54,31 @@ func TestFollowCommitsWhenIdleAndAtTheEnd(t *testing.T) {
 			require.NoError(t, emit(restored[1]))
 			time.Sleep(300 * time.Millisecond)
 			fork := restored[1].Point()
-			require.NoError(t, emit(grow(fork, 0, "a+3", "a+4")...))
+			followed := grow(fork, 0, "a+3", "a+4")
+			report(chain.Health{Head: 100})
+			require.NoError(t, emit(followed[0]))
+			time.Sleep(50 * time.Millisecond)
+			report(chain.Health{Head: 5})
+			require.NoError(t, emit(followed[1]))
 			time.Sleep(5 * time.Millisecond)
 			require.Equal(t, uint64(4), statusOf(t, s).Tip.Slot)
 			return emit(slices.Concat([]event{chain.RollBack[string](fork)}, grow(fork, 0, "a+5"))...)
 		}))
 		require.Equal(t, []string{"restoring 2 +2 -0", "following 4 +2 -0", "following 2 +0 -2", "following 3 +1 -0"}, commits)
 		require.Equal(t, rows{"a": "125"}, stateOf(t, open(t, s, 0)))
+	})
+}
+
+func TestRestoredBlocksCommitApartFromFollowedOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var blocks []int
+		o := follower.Options{OnCommit: func(c follower.Commit) { blocks = append(blocks, c.Blocks) }}
+		require.NoError(t, follow(t, memory.New(), o, func(_ context.Context, _ chain.Request, emit emitter) error {
+			events := grow(chain.Point{}, deep, "a+1", "a+2", "a+3")
+			blocks, events[2].Ahead = nil, 0
+			return emit(events...)
+		}))
+		require.Equal(t, []int{2, 1}, blocks)
 	})
 }
 

@@ -249,7 +249,9 @@ func TestEveryCommitIsAtomic(t *testing.T) {
 				}
 				s.failAt(1, landed)
 				require.ErrorIs(t, r.Apply(events[next]), errDisk)
-				require.ErrorIs(t, r.Apply(grow(r.Tip(), 0, "z=1")...), errDisk, "it must not go on")
+				stopped := r.Tip()
+				require.ErrorIs(t, r.Apply(grow(stopped, 0, "z=1")...), errDisk)
+				require.Equal(t, stopped, r.Tip(), "it must not go on")
 				require.ErrorIs(t, r.Armageddon(t.Context()), errDisk)
 				if landed {
 					want, next = events[next].Point(), next+1

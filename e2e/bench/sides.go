@@ -22,7 +22,9 @@ type indexer interface {
 type place func(ctx context.Context, dir string) (store.Store, error)
 
 func folderOf(e store.Engine) place {
-	return func(ctx context.Context, dir string) (store.Store, error) { return store.Open(ctx, dir, store.Create, e) }
+	return func(ctx context.Context, dir string) (store.Store, error) {
+		return store.Open(ctx, dir, store.Create, e)
+	}
 }
 
 // A queue is a source whose blocks are all waiting, in runs as a node gives them.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -182,10 +183,19 @@ func TestBufferEqualsAMap(t *testing.T) {
 
 func TestSortedIsInKeyOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		key := rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0, 0, 0, 0, 0, 1, 0xff}), 0, 26)
+		// Keys are zeros but for a few bytes, so they share long prefixes.
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		keys, odd := map[string]bool{}, rapid.IntRange(0, 3).Draw(t, "odd bytes")
+		for range rapid.IntRange(0, 2000).Draw(t, "keys") {
+			key := make([]byte, 1+random.IntN(80))
+			for range odd {
+				key[random.IntN(len(key))] = byte(random.IntN(256))
+			}
+			keys[string(key)] = true
+		}
 		var writes []store.Write
-		for _, k := range rapid.SliceOfDistinct(key, func(k []byte) string { return string(k) }).Draw(t, "keys") {
-			writes = append(writes, store.Write{Key: k, Value: k})
+		for k := range keys {
+			writes = append(writes, store.Write{Key: []byte(k), Value: []byte(k)})
 		}
 		got := state.Sorted(writes)
 		slices.SortFunc(writes, func(a, b store.Write) int { return bytes.Compare(a.Key, b.Key) })
