@@ -6,11 +6,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/sim/chaos"
+	"github.com/chainfollow/chainfollow/sim/chaos/process"
 	"github.com/chainfollow/chainfollow/sim/devnet"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/pebble"
 	"github.com/chainfollow/chainfollow/store/postgres"
 	"github.com/chainfollow/chainfollow/store/rocksdb"
+	"github.com/chainfollow/chainfollow/tutorial/traffic"
 )
 
 func main() { cli.Main(program()) }
@@ -24,6 +27,7 @@ func program() cli.Program {
 		Commands: []*cobra.Command{
 			demoCommand(),
 			scenarioCommand(engines),
+			chaos.Command(traffic.Workload, process.Mode(process.Program{Flags: []string{"--chain", "cometbft"}})),
 			devnet.Command(),
 		},
 	}

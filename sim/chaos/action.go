@@ -1,0 +1,203 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+)
+
+// An Action is plain data, and every value of a known Kind is valid in every
+// state, so any list of them is a program.
+type Action struct {
+	Kind Kind
+	// Target picks a follower or an endpoint, modulo their number.
+	Target uint16
+	// Size says how many or how much, modulo what the kind allows.
+	Size uint8
+}
+
+// A Kind is what an action does.
+type Kind uint8
+
+// These act on the chain, or on nothing.
+const (
+	Wait      Kind = iota
+	Fork           // replace 1+Size blocks, up to the window, by more
+	ShortFork      // the same, by no more
+	DeepFork       // replace more than the window
+
+	// These act on 1+Size followers from Target on, up to a quarter of them.
+
+	Stop      // stop cleanly, and stay down
+	Start     // start, if down
+	Reset     // wipe and start, if halted by a fork that is too deep
+	Crash     // die with blocks uncommitted, and start again
+	FailWrite // have a write fail, before or after it lands, and start again
+	Partition // lose the way to the first endpoint if Size is odd, and otherwise to all
+	Heal      // end a partition that has been felt
+
+	// These act on endpoint Target, in place of a fault that has been felt.
+
+	Refuse    // refuse connections
+	Silence   // answer nothing
+	Throttle  // ask callers to stay away for some seconds
+	Lag       // stay 1+Size blocks behind, up to two windows
+	Freeze    // stay at this block, on what may become a stale branch
+	Flap      // answer from there or from the tip, as a load balancer might
+	Overclaim // claim a head that is far beyond the real one
+	Garble    // send runs with a block missing or out of place
+	Withhold  // show headers, but serve no blocks
+	Prune     // keep only the newest blocks
+	Foreign   // serve another, longer chain
+	Repair    // be healthy; the first from Target on that is not
+
+	kinds
+)
+
+// traits has each kind's name, and its share of a random program. Repairs about
+// match the faults, which so pile up and recede again.
+var traits = [kinds]struct {
+	name   string
+	weight int
+}{
+	Wait: {"wait", 170}, Fork: {"fork", 50}, ShortFork: {"short-fork", 6}, DeepFork: {"deep-fork", 3},
+	Stop: {"stop", 10}, Start: {"start", 40}, Reset: {"reset", 40}, Crash: {"crash", 15}, FailWrite: {"fail-write", 20},
+	Partition: {"partition", 8}, Heal: {"heal", 30},
+	Refuse: {"refuse", 2}, Silence: {"silence", 3}, Throttle: {"throttle", 2}, Lag: {"lag", 3}, Freeze: {"freeze", 5},
+	Flap: {"flap", 2}, Overclaim: {"overclaim", 3}, Garble: {"garble", 3}, Withhold: {"withhold", 2}, Prune: {"prune", 2},
+	Foreign: {"foreign", 3}, Repair: {"repair", 22},
+}
+
+func (k Kind) String() string {
+	if k >= kinds {
+		return fmt.Sprintf("kind %d", uint8(k))
+	}
+	return traits[k].name
+}
+
+// The streams of random numbers that one seed gives. Each follower has its own,
+// from followerStream on.
+const (
+	programStream = iota
+	chainStream
+	followerStream
+)
+
+// Random returns the program of a seed. A shorter one is a beginning of a longer.
+func Random(seed uint64, steps int) []Action {
+	random := rand.New(rand.NewPCG(seed, programStream))
+	var urn []Kind
+	for k, t := range traits {
+		for range t.weight {
+			urn = append(urn, Kind(k))
+		}
+	}
+	actions := make([]Action, steps)
+	for i := range actions {
+		actions[i] = Action{urn[random.IntN(len(urn))], uint16(random.Uint32()), uint8(random.Uint32())}
+	}
+	return actions
+}
+
+// Decode makes a program of any bytes, four for each action, for a fuzzer.
+func Decode(data []byte) (actions []Action) {
+	for ; len(data) >= 4; data = data[4:] {
+		actions = append(actions, Action{Kind(data[0]) % kinds, uint16(data[1])<<8 | uint16(data[2]), data[3]})
+	}
+	return actions
+}
+
+// A fault is an action that should change what some follower gets or does.
+type fault struct {
+	Action
+	felt bool
+	// chances counts the steps in which it should have, up to step lastChance.
+	chances, lastChance int
+}
+
+// act does what a says.
+func (s *sim[B]) act(a Action) error {
+	switch {
+	case a.Kind == Wait:
+		return nil
+	case a.Kind <= DeepFork:
+		return s.fork(a)
+	case a.Kind >= Refuse:
+		s.afflict(a)
+		return nil
+	}
+	for i := range 1 + int(a.Size)%max(1, len(s.nodes)/4) {
+		if err := s.nodes[(int(a.Target)+i)%len(s.nodes)].undergo(a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sim[B]) fork(a Action) error {
+	drop := 1 + int(a.Size)%s.window
+	if a.Kind == DeepFork {
+		drop += s.window
+	}
+	drop = min(drop, s.canonical.tip().depth)
+	s.logf("the chain forks %d blocks deep", drop)
+	if err := s.drop(drop, s.inject(a)); err != nil {
+		return err
+	}
+	if a.Kind == ShortFork {
+		return s.grow(1 + int(a.Target)%drop)
+	}
+	for !s.leads() {
+		if err := s.grow(1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// afflict leaves a fault in place until it has been felt, so that none is lost.
+func (s *sim[B]) afflict(a Action) {
+	for i := range s.endpoints {
+		switch e := s.endpoints[(int(a.Target)+i)%len(s.endpoints)]; {
+		case e.fault != nil && !e.fault.felt, e.fault == nil && a.Kind == Repair:
+			continue
+		case a.Kind == Repair:
+			s.repair(e)
+		default:
+			s.repair(e)
+			e.fault, e.frozen = s.inject(a), s.canonical
+			s.logf("%s: %s", e.name, a.Kind)
+		}
+		return
+	}
+}
+
+func (s *sim[B]) repair(e *endpoint) {
+	if e.fault == nil {
+		return
+	}
+	s.logf("%s: repaired", e.name)
+	e.wellSince = max(e.wellSince, s.step)
+	switch e.fault.Kind {
+	case Prune: // the poller believes a refusal for a minute
+		e.wellSince = s.step + 60
+	case Flap:
+		e.lastFlap = s.step
+	}
+	e.fault = nil
+}
+
+func (s *sim[B]) inject(a Action) *fault {
+	t := s.report.Faults[a.Kind]
+	t.Injected++
+	s.report.Faults[a.Kind] = t
+	return &fault{Action: a}
+}
+
+func (s *sim[B]) feel(f *fault) {
+	if f == nil || f.felt {
+		return
+	}
+	t := s.report.Faults[f.Kind]
+	t.Felt++
+	f.felt, s.report.Faults[f.Kind] = true, t
+}
