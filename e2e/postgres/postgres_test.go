@@ -64,15 +64,17 @@ func testMove(t *testing.T, chainfollow program.Program, server *pgtest.Server) 
 	assert.NotContains(t, line, "SECRET")
 }
 
+func readyAs(t *testing.T, s *program.Server, role string) bool {
+	status, code := get[struct {
+		Role  string
+		Ready bool
+	}](t, s.URL+"/status")
+	return code == http.StatusOK && status.Role == role && status.Ready
+}
+
 func awaitRole(t *testing.T, s *program.Server, role string) {
 	t.Helper()
-	eventually(t, "a process is ready as "+role, func() bool {
-		status, code := get[struct {
-			Role  string
-			Ready bool
-		}](t, s.URL+"/status")
-		return code == http.StatusOK && status.Role == role && status.Ready
-	})
+	eventually(t, "a process is ready as "+role, func() bool { return readyAs(t, s, role) })
 }
 
 func testFailover(t *testing.T, chainfollow program.Program, server *pgtest.Server) {
@@ -124,10 +126,10 @@ func testFailover(t *testing.T, chainfollow program.Program, server *pgtest.Serv
 		awaitRole(t, standby, "standby")
 
 		survive("a restart of the server", server.Restart)
-		if status, _ := get[struct{ Role string }](t, leader.URL+"/status"); status.Role == "standby" {
+		eventually(t, "one of the two leads", func() bool {
 			leader, standby = standby, leader
-		}
-		awaitRole(t, leader, "follower")
+			return readyAs(t, leader, "follower") && readyAs(t, standby, "standby")
+		})
 	}
 	survive("SIGTERM of the leader", func() error { return leader.Process.Signal(syscall.SIGTERM) })
 	require.NoError(t, leader.Wait())
