@@ -201,7 +201,7 @@ func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 
 func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o follower.Options) error {
 	if c.listener == nil {
-		return c.keepFollowing(ctx, s, o)
+		return c.job.follow(ctx, s, o)
 	}
 	h, err := c.handler(c.job, s, c.listener, c.server.limits)
 	if err != nil {
@@ -213,22 +213,11 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.Serve(ctx, c.listener) })
 	group.Go(func() error {
-		err := c.keepFollowing(ctx, s, o)
+		err := c.job.follow(ctx, s, o)
 		stop()
 		return err
 	})
 	return group.Wait()
-}
-
-// keepFollowing makes a standby of a follower that another process has replaced.
-func (c *followCommand) keepFollowing(ctx context.Context, s store.Store, o follower.Options) error {
-	for {
-		err := c.job.follow(ctx, s, o)
-		if !errors.Is(err, store.ErrFenced) {
-			return err
-		}
-		c.log.Warn("no longer the writer", "reason", err)
-	}
 }
 
 // explain adds the way out, in terms of flags, to what stopped the follower.

@@ -200,6 +200,7 @@ type spy struct {
 	// write, if set, makes the nth write by calling land, or does not.
 	write    func(n int64, b store.Batch, land func() error) error
 	readFail error
+	scanned  store.Range // the last
 }
 
 // failAt makes the nth write from now fail, after it has landed if landed is set.
@@ -258,6 +259,7 @@ func (w spyWriter) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
 
 func (w spyWriter) Scan(c store.Column, r store.Range, yield func(key, value []byte) bool) error {
 	w.spy.reads.Add(1)
+	w.spy.scanned = r
 	return w.Writer.Scan(c, r, yield)
 }
 

@@ -1,6 +1,7 @@
 package follower_test
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 	"testing"
@@ -300,6 +301,23 @@ func TestABlockCostsTheSameAfterMuchPruning(t *testing.T) {
 	require.Zero(t, reads+laterReads, "a block must not look at the rollback column, where tombstones lie")
 	require.Equal(t, writes, laterWrites)
 	require.Equal(t, 20, inverseRows(t, s))
+
+	open(t, s, 10)
+	width := binary.BigEndian.Uint64(s.scanned.End[1:]) - binary.BigEndian.Uint64(s.scanned.Start[1:])
+	require.Equal(t, uint64(10), width, "nor may an open look beyond the points that are held")
+}
+
+func TestPointsThatArePrunedBeforeACommitCostNoWrite(t *testing.T) {
+	s := &spy{Store: memory.New()}
+	r, err := follower.Open(t.Context(), s, scripted, follower.Config{Window: 2, Memory: 1 << 20})
+	require.NoError(t, err)
+	var inverseWrites []int
+	s.write = func(_ int64, b store.Batch, land func() error) error {
+		inverseWrites = append(inverseWrites, len(b[store.Inverse]))
+		return land()
+	}
+	extend(t, r, 0, slices.Repeat([]string{"k=1", "k=2"}, 1000)...)
+	require.Equal(t, []int{4}, inverseWrites)
 }
 
 func TestALargeRollbackCommitsAtVerifiedBlocks(t *testing.T) {
