@@ -65,15 +65,15 @@ func notVacuous[B any](s Suite[B]) error {
 	})
 	switch {
 	case err != nil:
-		return err
+		return blamed[B](err)
 	case !changed():
-		return errors.New(`The laws prove nothing: no generated block changed the state.
+		return errors.New(`the laws prove nothing: no generated block changed the state.
 Have the generator make bodies that the backend acts on: with the addresses, topics or
-event types that it looks for, and not empty.`)
+event types that it looks for, and not empty`)
 	case t.DifferingForks == 0:
-		return errors.New(`The laws prove nothing: competing blocks always gave the same state, so a fork that was not
+		return errors.New(`the laws prove nothing: competing blocks always gave the same state, so a fork that was not
 taken back would go unseen. Have the generator draw each body with rapid, rather than return
-a constant or compute it from the ancestors alone.`)
+a constant or compute it from the ancestors alone`)
 	}
 	return nil
 }

@@ -121,9 +121,12 @@ func restart[B any]() law[B] {
 	return law[B]{
 		name: "stop_and_restart", claim: "stopping and starting again, at any moment, changes nothing",
 		write: func(s *script[B], events []chain.Event[B]) {
-			for _, e := range events {
-				if s.walk(e); s.maybe() {
+			// A choice for each event would shift when shrinking drops one.
+			next, stride := s.pick(len(events)), 1+s.pick(4)
+			for i, e := range events {
+				if s.walk(e); i == next {
 					s.do(steps.Restart)
+					next += stride
 				}
 			}
 		},

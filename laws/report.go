@@ -2,6 +2,7 @@ package laws
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,12 +16,24 @@ import (
 )
 
 // A violation is a run that broke a law. Its text is the whole report.
-type violation[B any] struct { //nolint:errname // the name says what it is
+type violation[B any] struct {
 	law     law[B]
 	setup   steps.Setup[B]
 	run     *steps.Run[B]
 	failure *steps.Failure
+	culprit string
 	footer  string
+}
+
+// blamed finds the culprit if err is a violation. That runs the backend many
+// times, so it is done only for the one that is reported.
+func blamed[B any](err error) error {
+	if v, ok := errors.AsType[*violation[B]](err); ok {
+		if culprit, ok := v.run.Blame(v.failure); ok {
+			v.culprit = culprit.String()
+		}
+	}
+	return err
 }
 
 func (v *violation[B]) Unwrap() error { return v.failure }
@@ -37,8 +50,8 @@ func (v *violation[B]) Error() string {
 	if len(v.failure.Rows) > 0 {
 		parts = append(parts, steps.Indent(v.failure.Rows.String()))
 	}
-	if culprit, ok := v.run.Blame(v.failure); ok {
-		parts = append(parts, culprit.String())
+	if v.culprit != "" {
+		parts = append(parts, v.culprit)
 	}
 	if len(v.run.Steps) > 0 {
 		parts = append(parts, "Blocks:\n"+steps.Indent(drawTree(v.run.Steps)), "Steps, "+v.conditions()+":\n"+steps.Indent(list(v.run.Steps)))
@@ -94,7 +107,7 @@ var unfitForFiles = regexp.MustCompile(`[^\w.-]+`)
 
 // save writes the run as a scenario file, and returns its path or why it did not.
 func (v *violation[B]) save(test string) string {
-	file := casefile.File{Title: test, Summary: v.law.claim, Backend: casefile.Lined[string]{Value: v.run.Schema().Name}}
+	file := casefile.File{Title: casefile.Note(test), Summary: casefile.Note(v.law.claim), Backend: casefile.Lined[string]{Value: v.run.Schema().Name}}
 	text, err := casefile.Write(file, v.law.name, casefile.Config{Window: &v.setup.Window, Memory: v.setup.Memory}, v.run.Steps)
 	path := filepath.Join("testdata", "laws", unfitForFiles.ReplaceAllString(test, "-")+".yaml")
 	if err == nil {

@@ -86,7 +86,7 @@ func (l law[B]) onEvents(s Suite[B], events []chain.Event[B]) error {
 	for seed := uint64(1); seed < variations && err == nil; seed++ {
 		err = l.check(s, l.script(&s, events, seeded(seed)).plan, new(tally))
 	}
-	return err
+	return blamed[B](err)
 }
 
 func plainest(int) int { return 0 }

@@ -132,7 +132,7 @@ func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[s
 	switch {
 	case s.found != nil:
 		s.found.footer = "Replay:    " + log.replay() + "\nScenario:  " + s.found.save(test)
-		return s.found
+		return blamed[B](s.found)
 	case err != nil:
 		return fmt.Errorf("the generator failed: %w", err)
 	case log.failure != "":

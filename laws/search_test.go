@@ -154,7 +154,7 @@ func TestEachKindOfEventIsExercised(t *testing.T) {
 	setFlag(t, "rapid.seed", 1)
 	var total tally
 	require.NoError(t, machine[body]().search(For(kv{}, bodies), t.Name(), &total, nil))
-	require.NotRegexp(t, `\b0 `, total.Stats.String())
+	require.NotRegexp(t, `\b0 `, total.String())
 }
 
 func BenchmarkLaws(b *testing.B) {

@@ -42,14 +42,14 @@ type story struct {
 	runner *follower.Runner[body]
 }
 
-func run(ctx context.Context, out io.Writer) error {
+func run(ctx context.Context, out io.Writer) (err error) {
 	dir, err := os.MkdirTemp("", "chainfollow-tutorial-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	s := &story{narrator: narrator{out: out}, dir: dir}
-	defer s.stop()
+	defer func() { err = errors.Join(err, s.stop()) }()
 
 	s.say("The backend has two parts. `balances` has automatic inverse ops. `audit` flags whoever")
 	s.say("sends %d or more, notes their later transfers, and writes its own inverses.", audit.Large)

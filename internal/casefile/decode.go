@@ -245,6 +245,8 @@ func decodeStruct(n *yaml.Node, v reflect.Value) error {
 			return err
 		case seen[f.name]:
 			return twice(key)
+		case isNull(value) && v.FieldByIndex(f.index).Type() == reflect.TypeFor[Note]():
+			return nil
 		case isNull(value): // or a forgotten expectation would pass
 			return fmt.Errorf("%s has no value: give it one, or leave it out", f.name)
 		}

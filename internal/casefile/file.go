@@ -16,11 +16,14 @@ import (
 
 // A File is a list of cases for one backend.
 type File struct {
-	Title     string
-	Summary   string
+	Title     Note
+	Summary   Note
 	Backend   Lined[string]
 	TestCases []Lined[Case]
 }
+
+// A Note is text for people, which may be left blank.
+type Note string
 
 // A Lined is a value that knows its line, which is zero if it was left out.
 type Lined[T any] struct {
@@ -38,7 +41,7 @@ func (l *Lined[T]) encode() (*yaml.Node, error) { return Encode(l.Value) }
 
 // A Case is steps on a new database, and what they must lead to.
 type Case struct {
-	Name    string
+	Name    Note
 	Config  Lined[Config]
 	Steps   []Step
 	Results Lined[Results]

@@ -3,7 +3,6 @@ package casefile
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -46,6 +45,16 @@ func Read(r io.Reader) (File, error) {
 
 var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
+// invalid quotes the line, which shows a tab or a space that does not break.
+func invalid(source []byte, err error) error {
+	parts, lines := syntaxError.FindStringSubmatch(err.Error()), bytes.Split(source, []byte("\n"))
+	line, _ := strconv.Atoi(parts[1])
+	if line == 0 || line > len(lines) {
+		return Errorf(max(line, 1), "the file is not valid YAML: %s", parts[2])
+	}
+	return Errorf(line, "the file is not valid YAML: %s, at or after %.40q", parts[2], lines[line-1])
+}
+
 // parse returns the file's one document that is not empty.
 func parse(source []byte) (*yaml.Node, error) {
 	var root *yaml.Node
@@ -57,9 +66,7 @@ func parse(source []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			parts := syntaxError.FindStringSubmatch(err.Error())
-			line, _ := strconv.Atoi(parts[1])
-			return nil, &Error{max(line, 1), fmt.Errorf("the file is not valid YAML: %s", parts[2])}
+			return nil, invalid(source, err)
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, Errorf(document.Line, "a second document starts here: give it a file of its own")

@@ -31,7 +31,7 @@ func (h Hashes[B]) Of(parent chain.Hash, slot uint64, body B) chain.Hash {
 // Write returns f with one more case, which has the steps. It fails unless
 // reading the result gives the same bodies.
 func Write[B any](f File, name string, c Config, all []steps.Step[B]) ([]byte, error) {
-	written, model, hashes := Case{Name: name}, steps.Model[B]{}, Hashes[B]{}
+	written, model, hashes := Case{Name: Note(name)}, steps.Model[B]{}, Hashes[B]{}
 	written.Config.Value = c
 	for _, s := range all {
 		step, err := stepOf(s, &model, hashes)

@@ -29,7 +29,7 @@ const (
 
 // A Failure is a check that failed. Any other error of a run is the machine's,
 // such as a database that cannot be opened.
-type Failure struct {
+type Failure struct { //nolint:errname // it is a verdict of a test, as opposed to any other error
 	Kind FailureKind
 	What string
 	Err  error

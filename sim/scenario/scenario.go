@@ -118,7 +118,7 @@ func (f *file) run(ctx context.Context, c casefile.Lined[casefile.Case], o optio
 }
 
 func nameOf(c casefile.Lined[casefile.Case]) string {
-	return steps.Clip(cmp.Or(c.Value.Name, fmt.Sprint("the case at line ", c.Line)))
+	return steps.Clip(cmp.Or(string(c.Value.Name), fmt.Sprint("the case at line ", c.Line)))
 }
 
 // Run runs the cases of a file, and returns the failures of all of them.

@@ -143,6 +143,7 @@ func TestMistakesHaveALineAndACause(t *testing.T) {
 		{"title: x\ntitle: y", `:2: the key "title" is there twice`},
 		{"- a", ":1: want a mapping, not a list"},
 		{"a: b\n\tc: d", ":2: the file is not valid YAML"},
+		{"test_cases:\n\t- name: x", `:2: the file is not valid YAML: found character that cannot start any token, at or after "\t- name: x"`},
 		{"title: x\n---\ntitle: y", ":2: a second document"},
 		{"test_cases: [{steps: [crash]}]\nbackend: nope", `:2: backend is "nope", and must be one of: balances, balances+audit, registry`},
 		{"backend: balances\ntest_cases:\n  - name: idle", ":3: the case has no steps"},
@@ -199,6 +200,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, variant := range map[string]string{
 		"CRLF and BOM": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
 		"UTF-16":       string(wide),
+		"no title":     strings.Replace(text, " Forks", "", 1),
 		"markers":      "---\n" + text + "---\n",
 		"letter case":  strings.NewReplacer("test_cases", "TestCases", "forward", "Forward", "too-deep", "TOO_DEEP", "- restart", "- Restart:").Replace(text),
 		"numbers":      strings.NewReplacer("slot: 10", "slot: 010", "amount: 5", `amount: "5"`).Replace(text),

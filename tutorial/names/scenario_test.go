@@ -1,0 +1,9 @@
+package names
+
+import (
+	"testing"
+
+	"github.com/chainfollow/chainfollow/sim/scenario"
+)
+
+func TestScenarios(t *testing.T) { scenario.Test(t, "testdata/*.yaml", scenario.ForNew(newCached)) }
