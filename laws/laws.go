@@ -256,11 +256,12 @@ func drawMachine[B any](t *rapid.T, suite *Suite[B]) *script[B] {
 			s.mixForward(b)
 		}
 	}
+	rollBack := func(*rapid.T) { s.mixRollBack(max(len(s.Chain)-1-s.pick(len(s.Chain)-s.Floor), s.Floor)) }
 	// Repeat picks actions by name, so more names make one more frequent.
 	t.Repeat(map[string]func(*rapid.T){
 		"forward": forward, "forward again": forward, "forward once more": forward,
-		"roll back":   func(*rapid.T) { s.mixRollBack(len(s.Chain) - s.pick(len(s.Chain)-s.Floor+1)) },
-		"shake it up": func(*rapid.T) { s.disturb() },
+		"roll back": rollBack, "roll back again": rollBack,
+		"upset": func(*rapid.T) { s.disturb() },
 	})
 	return s
 }

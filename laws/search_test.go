@@ -32,6 +32,7 @@ func setFlag(t *testing.T, name string, value any) {
 func hunt[B any](t *testing.T, s Suite[B], name string, seed int) error {
 	t.Chdir(t.TempDir())
 	setFlag(t, "rapid.nofailfile", true)
+	setFlag(t, "test.short", false)          // what is caught is promised of the default number of cases
 	setFlag(t, "rapid.seed", seed*1_000_003) // far apart, since rapid counts up from it
 	i := slices.IndexFunc(all[B](), func(l law[B]) bool { return l.name == name })
 	return all[B]()[i].search(s, "TestX/"+name, new(tally), map[steps.Culprit]string{})
@@ -93,6 +94,13 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 			}
 			t.Logf("blocks after shrinking: %v", sizes)
 		})
+	}
+}
+
+// A value that is shared by all cases carries its cache from one to the next.
+func TestHiddenStateIsNamedWithoutAConstructor(t *testing.T) {
+	for seed := range testsize.Pick(1, 20) {
+		require.ErrorContains(t, hunt(t, For(newStaleCache(), bodies), "dfs_equals_canonical", seed+1), "hidden state")
 	}
 }
 

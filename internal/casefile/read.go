@@ -49,9 +49,7 @@ var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 func invalid(source []byte, err error) error {
 	parts, lines := syntaxError.FindStringSubmatch(err.Error()), bytes.Split(source, []byte("\n"))
 	line, _ := strconv.Atoi(parts[1])
-	if line == 0 || line > len(lines) {
-		return Errorf(max(line, 1), "the file is not valid YAML: %s", parts[2])
-	}
+	line = min(max(line, 1), len(lines))
 	return Errorf(line, "the file is not valid YAML: %s, at or after %.40q", parts[2], lines[line-1])
 }
 

@@ -35,7 +35,7 @@ memory, such as a cache or a counter, that a rollback, restart or reset leaves s
 it in a table, or rebuild it from the tables in Init.`,
 	Nondeterminism: `The same blocks give different results in two new databases. Look for the clock, randomness,
 the order of a map, a block's body being changed, or hidden state that outlives a database:
-a package variable, or a field of a backend value that is used for more than one.`,
+a package variable, or a field of a backend that was given to For rather than ForNew.`,
 	PhasesDiffer: `Apply, Restore and Follow must leave the same rows, whichever phase Init was told: whether a
 block is restored or followed depends only on how far behind the follower is.`,
 	RefusedBlock: `It does so with no fork, restart or crash. If the block could not be on a real chain, make
