@@ -172,8 +172,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Serve answers on l until ctx ends. It then ends the streams, gives other replies
-// a second to finish, closes l and every connection, and returns nil.
+// Serve answers on l until ctx ends. It then ends the streams and the reads, gives
+// replies a second to be sent, closes l and all connections, and returns nil.
 func (h *Handler) Serve(ctx context.Context, l net.Listener) error {
 	server := &http.Server{
 		Handler:        h,

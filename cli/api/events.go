@@ -95,8 +95,8 @@ func resumePoints(r *http.Request) (points []chain.Point, err error) {
 func below(p, q chain.Point) bool { return !q.IsOrigin() && (p.IsOrigin() || p.Slot < q.Slot) }
 
 // lineage replaces a client's points by the newest of them that still holds, or
-// the tip if it gave none, and that block's ancestors in the window. So the stream
-// outlives a fork below the points that the client named.
+// the tip if it gave none, and that block's ancestors in the window. So the very
+// first id can resume after a fork below the points that the client named.
 func (h *Handler) lineage(points []chain.Point) ([]chain.Point, error) {
 	// In this order the oldest point is an ancestor of the history that is read.
 	status, err := follower.Inspect(h.store)
@@ -177,7 +177,8 @@ func (s *stream) event(c follower.Change) []byte {
 
 	// The id is all that a browser sends when it reconnects. Its points are ever
 	// further apart, so that a few of them find a way back from most forks.
-	out, oldest := append(s.out[:0], "id: "...), len(s.trail)-1
+	out, oldest := s.out[:0], len(s.trail)-1
+	out = append(out, "id: "...)
 	for depth := 0; depth < oldest; depth = max(1, 2*depth) {
 		out = append(appendPointText(out, s.trail[oldest-depth]), ',')
 	}
@@ -191,6 +192,7 @@ func (s *stream) event(c follower.Change) []byte {
 		out = append(append(out, `,"parent":"`...), c.Parent.String()...)
 		out = append(append(out, `","meta":`...), meta...)
 	}
-	s.out = append(out, "}\n\n"...)
-	return s.out
+	out = append(out, "}\n\n"...)
+	s.out = out
+	return out
 }

@@ -26,7 +26,6 @@ func ExampleValue() {
 		})
 
 	db := memory.New()
-	defer db.Close()
 	runner, err := follower.Open(context.Background(), db, balances.New(), follower.Config{})
 	if err != nil {
 		log.Fatal(err)

@@ -129,14 +129,17 @@ func (s *server) apply(slot uint64, do script, ahead uint64) chain.Point {
 func (s *server) follow(do script) chain.Point  { return s.apply(s.Tip().Slot+1, do, 0) }
 func (s *server) restore(do script) chain.Point { return s.apply(s.Tip().Slot+1, do, 1<<40) }
 
-func (s *server) fetch(target string) (*http.Response, []byte, error) {
+// A fetched is a response whose body has been read and closed.
+type fetched struct{ *http.Response }
+
+func (s *server) fetch(target string) (fetched, []byte, error) {
 	response, err := s.client.Get(s.url + target)
 	if err != nil {
-		return nil, nil, err
+		return fetched{}, nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return response, body, err
+	return fetched{response}, body, err
 }
 
 type answer struct {

@@ -70,7 +70,7 @@ func Sim[B any](ctx context.Context, w Workload[B], c Config) (Report, error) {
 
 // Play takes one step for each action, whatever c.Steps says: the action happens,
 // the chain grows, the followers run for a virtual second, and all are checked. Then
-// it repairs everything, and all must converge. A check that fails is a [*Failure].
+// it repairs everything, and all must converge. A check that fails is a [*CheckError].
 func Play[B any](ctx context.Context, w Workload[B], c Config, actions []Action) (Report, error) {
 	c.Steps = len(actions)
 	c, err := c.Complete(defaultNodes, 1)
@@ -108,18 +108,18 @@ const (
 	Converged Check = "converged" // all end at the same block
 )
 
-// A Failure is a check that did not hold.
-type Failure struct {
+// A CheckError is a check that did not hold.
+type CheckError struct {
 	Check Check
 	Step  int
 	Err   error
 }
 
-func (f *Failure) Error() string {
+func (f *CheckError) Error() string {
 	return fmt.Sprintf("step %d fails the %s check: %v", f.Step, f.Check, f.Err)
 }
 
-func (f *Failure) Unwrap() error { return f.Err }
+func (f *CheckError) Unwrap() error { return f.Err }
 
 // A Report says what a simulation exercised.
 type Report struct {

@@ -133,7 +133,7 @@ func (c *command) once(cmd *cobra.Command, mode Mode) (string, error) {
 		return Live(cmd.Context(), c.live)
 	}
 	summary, err := mode.Run(cmd.Context(), c.Config)
-	failure, failed := errors.AsType[*Failure](err)
+	failure, failed := errors.AsType[*CheckError](err)
 	if !failed {
 		return fmt.Sprintf("seed %d passes: %s", c.Seed, summary), err
 	}

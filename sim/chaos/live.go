@@ -33,7 +33,7 @@ type LiveConfig struct {
 
 // Live checks that enough endpoints answer, that none falls back, and that no two
 // differ at one height. In the second half of the run each must advance, and reach
-// the highest block of the first half. A check that fails is a [*Failure]. On a
+// the highest block of the first half. A check that fails is a [*CheckError]. On a
 // chain without instant finality, so is an ordinary fork.
 //
 // It sends nothing that changes anything. It returns a summary.
@@ -101,7 +101,7 @@ func newLive(c LiveConfig) (*live, error) {
 }
 
 func (l *live) fail(c Check, findings ...string) error {
-	return &Failure{c, l.step, errors.New(strings.Join(findings, "; "))}
+	return &CheckError{c, l.step, errors.New(strings.Join(findings, "; "))}
 }
 
 func (l *live) takeStep(ctx context.Context) error {

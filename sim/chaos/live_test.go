@@ -69,7 +69,7 @@ func (n *network) watchWith(act between) (string, error) {
 
 func failed(t *testing.T, err error, check chaos.Check, pattern string) {
 	t.Helper()
-	var failure *chaos.Failure
+	var failure *chaos.CheckError
 	require.ErrorAs(t, err, &failure)
 	assert.Equal(t, check, failure.Check)
 	assert.Regexp(t, pattern, err.Error())

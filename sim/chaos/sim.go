@@ -69,11 +69,11 @@ func (s *sim[B]) run(ctx context.Context, actions []Action) error {
 	if err != nil && errors.Is(err, ctx.Err()) {
 		return ctx.Err()
 	}
-	if _, checked := errors.AsType[*Failure](err); err == nil || checked {
+	if _, checked := errors.AsType[*CheckError](err); err == nil || checked {
 		return err
 	}
 	// All else comes from the executor, which checks a database against its model.
-	return &Failure{State, s.step, err}
+	return &CheckError{State, s.step, err}
 }
 
 // withDatabases calls play while each of the nodes has a database.
@@ -179,5 +179,5 @@ func (s *sim[B]) sweep() error {
 }
 
 func (s *sim[B]) fail(c Check, format string, args ...any) error {
-	return &Failure{c, s.step, fmt.Errorf(format, args...)}
+	return &CheckError{c, s.step, fmt.Errorf(format, args...)}
 }

@@ -103,7 +103,7 @@ func TestHiddenStateIsFoundByEachFaultThatExposesIt(t *testing.T) {
 	require.NoError(t, err)
 	for _, kinds := range [][]chaos.Kind{{chaos.Fork}, {chaos.Crash}, {chaos.FailWrite}, {chaos.Stop, chaos.Start}} {
 		_, err := chaos.Play(t.Context(), forgetful, one, program(kinds...))
-		var failure *chaos.Failure
+		var failure *chaos.CheckError
 		require.ErrorAs(t, err, &failure, kinds)
 		assert.Equal(t, chaos.State, failure.Check)
 		assert.Regexp(t, `counts +"blocks" +\d+ +\d+`, err.Error())

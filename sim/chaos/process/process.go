@@ -47,7 +47,7 @@ var validatorSets = [][]int64{{10, 10, 10, 10, 10, 10}, {66, 1, 32}}
 // Run takes half of the random steps on a devnet whose validators have equal power,
 // and half on one where it is skewed, each after a fixed few that cross the boundary
 // of two thirds. The seed picks the actions, though not the instant at which a kill
-// strikes. A check that fails is a [*chaos.Failure]. It returns a summary, and
+// strikes. A check that fails is a [*chaos.CheckError]. It returns a summary, and
 // leaves no process or file behind.
 func Run(ctx context.Context, p Program, c chaos.Config) (summary string, err error) {
 	if c.Nodes > maxNodes {
@@ -91,7 +91,7 @@ func (r *run) logf(format string, args ...any) {
 }
 
 func (r *run) fail(c chaos.Check, format string, args ...any) error {
-	return &chaos.Failure{Check: c, Step: r.step, Err: fmt.Errorf(format, args...)}
+	return &chaos.CheckError{Check: c, Step: r.step, Err: fmt.Errorf(format, args...)}
 }
 
 func (r *run) tip() chain.Point {

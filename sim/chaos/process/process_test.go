@@ -78,7 +78,7 @@ func TestFollowersOutlastKillsForksAndStalls(t *testing.T) {
 func TestABrokenFollowerIsFound(t *testing.T) {
 	for backend, check := range map[string]chaos.Check{"impure": chaos.State, "failing": chaos.Progress} {
 		_, err := run(t.Context(), t, backend, chaos.Config{Nodes: 1, Steps: 1})
-		var failure *chaos.Failure
+		var failure *chaos.CheckError
 		require.ErrorAs(t, err, &failure)
 		assert.Equal(t, check, failure.Check, err)
 	}
