@@ -15,7 +15,8 @@ type AnyTable interface {
 	Name() string
 	// Codecs names the formats of keys and values, as the database records them.
 	Codecs() (key, value string)
-	// KeyFields names the fields of a tuple key. Any other key has one, "key".
+	// KeyFields names the fields of a tuple key, as [JSON] does. Any other key
+	// has one, "key".
 	KeyFields() []string
 	// ParseKey encodes a key from the text of its fields: strings as they are,
 	// integers in decimal, bytes in hexadecimal. Given only the first fields, it
@@ -45,7 +46,7 @@ func (t *Table[K, V]) Codecs() (key, value string) { return t.def.Key, t.def.Val
 func (t *Table[K, V]) KeyFields() []string {
 	names := make([]string, len(t.key.parts))
 	for i, p := range t.key.parts {
-		names[i] = p.name
+		names[i] = p.label
 	}
 	return names
 }

@@ -151,6 +151,12 @@ func TestJSONLosesNothing(t *testing.T) {
 func TestParseKey(t *testing.T) {
 	table := NewTable("t", Ordered[tuple](), Empty)
 	require.Equal(t, []string{"Name", "Big", "Inner.Small", "Inner.Raw", "Flag", "Address", "Last"}, table.KeyFields())
+	type Inner struct{ N int }
+	type tagged struct {
+		Owner string `json:"owner"`
+		Inner
+	}
+	require.Equal(t, []string{"owner", "N"}, NewTable("t", Ordered[tagged](), Empty).KeyFields())
 	key, err := table.ParseKey("a", "-5", "3", "0xAB", "true", "010203", "z")
 	require.NoError(t, err)
 	row, err := table.Row(key, nil)

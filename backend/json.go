@@ -177,20 +177,12 @@ func jsonFields(t reflect.Type) []jsonField {
 		whole  []int // the index of the last field that is not spread into t
 	)
 	for _, f := range reflect.VisibleFields(t) {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		inner := f.Type
-		if inner.Kind() == reflect.Pointer {
-			inner = inner.Elem()
-		}
-		inWhole := whole != nil && slices.Equal(f.Index[:min(len(whole), len(f.Index))], whole)
-		if inWhole || f.Anonymous && inner.Kind() == reflect.Struct && name == "" {
+		name := jsonName(f)
+		if name == "" || whole != nil && slices.Equal(f.Index[:min(len(whole), len(f.Index))], whole) {
 			continue
 		}
 		if whole = f.Index; !f.IsExported() || name == "-" {
 			continue
-		}
-		if name == "" {
-			name = f.Name
 		}
 		var label jsonWriter
 		label.string(name)
@@ -198,4 +190,16 @@ func jsonFields(t reflect.Type) []jsonField {
 	}
 	jsonFieldsOf.Store(t, fields)
 	return fields
+}
+
+// jsonName is empty for an embedded struct whose fields stand in its place.
+func jsonName(f reflect.StructField) string {
+	inner := f.Type
+	if inner.Kind() == reflect.Pointer {
+		inner = inner.Elem()
+	}
+	if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" || f.Anonymous && inner.Kind() == reflect.Struct {
+		return name
+	}
+	return f.Name
 }

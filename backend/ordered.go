@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -24,7 +25,7 @@ type KeyCodec[T any] struct {
 func Ordered[T any]() *KeyCodec[T] {
 	t := reflect.TypeFor[T]()
 	c := &KeyCodec[T]{}
-	if err := c.add("", t, 0); err != nil {
+	if err := c.add("", "", t, 0); err != nil {
 		panic(fmt.Sprintf("backend.Ordered[%v]: %v", t, err))
 	}
 	if n := len(c.parts); n > 0 {
@@ -33,13 +34,13 @@ func Ordered[T any]() *KeyCodec[T] {
 	return c
 }
 
-func (c *KeyCodec[T]) add(name string, t reflect.Type, offset uintptr) error {
+func (c *KeyCodec[T]) add(name, label string, t reflect.Type, offset uintptr) error {
 	if t.Kind() == reflect.Struct {
 		for f := range t.Fields() {
 			if !f.IsExported() {
 				return fmt.Errorf("field %s of %v is unexported", f.Name, t)
 			}
-			if err := c.add(strings.TrimPrefix(name+"."+f.Name, "."), f.Type, offset+f.Offset); err != nil {
+			if err := c.add(dotted(name, f.Name), dotted(label, jsonName(f)), f.Type, offset+f.Offset); err != nil {
 				return err
 			}
 		}
@@ -49,12 +50,12 @@ func (c *KeyCodec[T]) add(name string, t reflect.Type, offset uintptr) error {
 	if !ok {
 		return fmt.Errorf("%v has no order: keys are made of strings, bytes, bools, integers and *big.Int", t)
 	}
-	if p.name, p.offset = name, offset; name == "" {
-		p.name = "key"
-	}
+	p.name, p.label, p.offset = name, cmp.Or(label, "key"), offset
 	c.parts, c.hasBig = append(c.parts, p), c.hasBig || p.kind == bigPart
 	return nil
 }
+
+func dotted(outer, inner string) string { return strings.Trim(outer+"."+inner, ".") }
 
 func (c *KeyCodec[T]) name() string {
 	if reflect.TypeFor[T]().Kind() != reflect.Struct {
@@ -117,7 +118,7 @@ func (c *KeyCodec[T]) parse(fields []string) ([]byte, error) {
 	for i, text := range fields {
 		p := c.parts[i]
 		if err := p.parse(text, reflect.NewAt(p.typ, unsafe.Add(unsafe.Pointer(v), p.offset)).Elem()); err != nil {
-			return nil, fmt.Errorf("%s %.80q is not a valid %s", p.name, text, p.format())
+			return nil, fmt.Errorf("%s %.80q is not a valid %s", p.label, text, p.format())
 		}
 	}
 	return c.appendParts([]byte{}, v, len(fields)), nil

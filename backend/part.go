@@ -22,7 +22,8 @@ import (
 //	big integer     80+n for a magnitude of n < 127 bytes, or ff and n in 4 bytes;
 //	                then the magnitude; and all of that inverted if negative
 type part struct {
-	name   string
+	name   string // in Go, which the database records
+	label  string // in JSON
 	typ    reflect.Type
 	kind   partKind
 	offset uintptr

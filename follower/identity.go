@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
 
@@ -32,16 +33,18 @@ type TableIdentity = state.Table
 
 // write returns the record and its checksum.
 func (id Identity) write() (store.Write, uint64, error) {
-	record, err := json.Marshal(id)
-	if err != nil {
-		return store.Write{}, 0, err
-	}
 	// JSON replaces what is not UTF-8, and such a database could never be reopened.
-	var back Identity
-	if err := json.Unmarshal(record, &back); err != nil || back.Chain != id.Chain || back.Backend.difference(id.Backend) != "" {
-		return store.Write{}, 0, fmt.Errorf("the names and settings of a chain and a backend must be UTF-8: %s", record)
+	texts := []string{id.Chain.Kind, id.Chain.ID, id.Chain.Filter, id.Backend.Name, id.Backend.Settings}
+	for _, t := range id.Backend.Tables {
+		texts = append(texts, t.Key, t.Value)
 	}
-	return store.Write{Key: identityKey, Value: record}, xxh3.Hash(record), nil
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return store.Write{}, 0, fmt.Errorf("the names and settings of a chain and a backend must be UTF-8, and %.80q is not", text)
+		}
+	}
+	record, err := json.Marshal(id)
+	return store.Write{Key: identityKey, Value: record}, xxh3.Hash(record), err
 }
 
 func readIdentity(from store.Reader, h head) (id Identity, err error) {

@@ -48,7 +48,7 @@ func TestTheDescriptionListsExactlyTheRoutes(t *testing.T) {
 	for _, target := range []string{"/tables", "/own/x/y", "/status", "/healthz", "/readyz", "/openapi.json"} {
 		assert.Equal(t, 200, s.get("%s", target).status, target)
 	}
-	assert.Contains(t, s.get("/tables").body, `{"name":"cells","key_fields":["Owner","N"],"key_codec":`)
+	assert.Contains(t, s.get("/tables").body, `{"name":"cells","key_fields":["owner","n"],"key_codec":`)
 }
 
 func TestNewRefusesWhatItCannotServe(t *testing.T) {

@@ -178,7 +178,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 	for target, cause := range map[string]string{
 		"/tables/nope/rows":                            "no table",
 		"/tables/words/row":                            "give key once for each field",
-		"/tables/cells/row?key=a":                      "Owner, N",
+		"/tables/cells/row?key=a":                      "owner, n",
 		"/tables/cells/row?key=a&key=256":              "not a valid uint8",
 		"/tables/cells/rows?from=a&from=1&from=2":      "a key has 2 fields",
 		"/tables/words/row?key=a&confirmation=1":       `no parameter "confirmation"`,
