@@ -1,13 +1,11 @@
 package steps
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
-	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -20,13 +18,7 @@ func (r *Run[B]) Check() error {
 		return nil
 	}
 	r.checked = true
-	if err := r.checkHistory(); err != nil {
-		return err
-	}
-	return r.runner.View(func(v *backend.View) error {
-		if v.Point() != r.Tip() {
-			return broken("the database is at %s, not at %s", Name(v.Point()), Name(r.Tip()))
-		}
+	return r.Peek(func(v *backend.View) error {
 		if err := r.compare(r.path[len(r.Chain)], Snapshot(v, r.schema.Tables)); err != nil {
 			return err
 		}
@@ -36,6 +28,21 @@ func (r *Run[B]) Check() error {
 			}
 		}
 		return nil
+	})
+}
+
+// Peek compares the database's tip and rollback points with the model, and gives
+// its state to read. Unlike [Run.Check] it keeps nothing, for a caller that has
+// many long runs and knows their states itself. No block may be staged.
+func (r *Run[B]) Peek(read func(*backend.View) error) error {
+	if err := r.checkHistory(); err != nil {
+		return err
+	}
+	return r.runner.View(func(v *backend.View) error {
+		if v.Point() != r.Tip() {
+			return broken("the database is at %s, not at %s", Name(v.Point()), Name(r.Tip()))
+		}
+		return read(v)
 	})
 }
 
@@ -132,114 +139,4 @@ func (r *Run[B]) snapshot() (state State, err error) {
 		return nil
 	})
 	return state, err
-}
-
-// State is for a finished run. It returns the state that [Run.Check] saw after
-// the first n blocks of the chain, or a clean restore if it did not look there.
-func (r *Run[B]) State(n int) (State, error) {
-	if r.path[n].seen {
-		return r.path[n].state, nil
-	}
-	return Restore(r.ctx, r.setup.New, r.Chain[:n])
-}
-
-// Finish commits, closes the database, and compares its state with that of a
-// clean restore of the chain.
-func (r *Run[B]) Finish() error {
-	if err := r.Commit(); err != nil {
-		return err
-	}
-	if !r.checked {
-		if err := r.Check(); err != nil {
-			return err
-		}
-	}
-	if err := r.discard(); err != nil {
-		return err
-	}
-	return r.compareClean(r.path[len(r.Chain)])
-}
-
-// Audit is for a finished run. It compares every state that the run saw, on any
-// branch, with a clean restore. If one differs, the run is cut back to that step.
-func (r *Run[B]) Audit() error {
-	for nodes := r.path[:1:1]; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].children...) {
-		if n := nodes[0]; n.seen {
-			if err := r.compareClean(n); err != nil {
-				r.rewind(n)
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *Run[B]) rewind(n *node[B]) {
-	r.Steps, r.Chain, r.path = r.Steps[:n.step], nil, nil
-	for ; n != nil; n = n.parent {
-		r.path = append(r.path, n)
-	}
-	slices.Reverse(r.path)
-	for _, n := range r.path[1:] {
-		r.Chain = append(r.Chain, n.block)
-	}
-}
-
-func (r *Run[B]) compareClean(n *node[B]) error {
-	want, err := Restore(r.ctx, r.setup.New, n.chain())
-	switch {
-	case err != nil:
-		return &Failure{Kind: Refused, What: "a clean restore of the same blocks fails", Err: err}
-	case !want.Equal(n.state):
-		return &Failure{
-			Kind: Diverged, Rows: Diff(want, n.state),
-			What: fmt.Sprintf("the state at %s is not what a clean restore of its chain gives", Name(n.block.Point())),
-		}
-	}
-	return nil
-}
-
-// Verify takes the steps on a new database, with every check, and finishes.
-func Verify[B any](ctx context.Context, s Setup[B], steps []Step[B]) (*Run[B], error) {
-	return Play(ctx, s, func(r *Run[B]) error {
-		if err := r.Check(); err != nil {
-			return err
-		}
-		if err := r.Do(steps...); err != nil {
-			return err
-		}
-		return r.Finish()
-	})
-}
-
-// Restore returns the state that blocks give in a single pass, in memory, with
-// no inverse ops. It is what any history that ends in those blocks must equal.
-func Restore[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B]) (State, error) {
-	o, err := replay(ctx, newBackend, blocks, true)
-	return o.state, err
-}
-
-func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B], restored bool) (o outcome, err error) {
-	_, err = Play(ctx, Setup[B]{New: newBackend}, func(r *Run[B]) error {
-		for _, b := range blocks {
-			if err := r.Take(Step[B]{Kind: Forward, Block: b, Restored: restored, Staged: true}); err != nil {
-				return err
-			}
-		}
-		if err := r.Commit(); err != nil {
-			return err
-		}
-		if !restored {
-			history, err := r.runner.History()
-			if err != nil {
-				return err
-			}
-			o.meta = fmt.Sprint(history)
-		}
-		state, err := r.snapshot()
-		o.state = state
-		return err
-	})
-	o.failed = err != nil
-	return o, err
 }

@@ -84,15 +84,6 @@ func (r *Run[B]) Blame(f *Failure) (c Culprit, ok bool) {
 	return c, true
 }
 
-// An outcome is what blocks lead to.
-type outcome struct {
-	state  State
-	meta   string
-	failed bool
-}
-
-func (o outcome) equal(p outcome) bool { return o.failed == p.failed && o.state.Equal(p.state) }
-
 // repeats is how often blocks are applied to see whether they always do the same.
 // Go ranges over a map of two keys in the same order seven times out of eight.
 const repeats = 100

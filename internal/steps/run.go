@@ -65,6 +65,19 @@ func Play[B any](ctx context.Context, s Setup[B], play func(*Run[B]) error) (*Ru
 	return r, cmp.Or(err, r.discard())
 }
 
+// Verify takes the steps on a new database, with every check, and finishes.
+func Verify[B any](ctx context.Context, s Setup[B], steps []Step[B]) (*Run[B], error) {
+	return Play(ctx, s, func(r *Run[B]) error {
+		if err := r.Check(); err != nil {
+			return err
+		}
+		if err := r.Do(steps...); err != nil {
+			return err
+		}
+		return r.Finish()
+	})
+}
+
 func (r *Run[B]) create() error {
 	db, err := r.setup.Place.create(r.ctx)
 	if err != nil {
@@ -163,6 +176,9 @@ func (r *Run[B]) committed() { r.durable, r.staged = r.Model, r.staged[:0] }
 
 // Schema returns the backend's.
 func (r *Run[B]) Schema() backend.Schema { return r.schema }
+
+// Points returns those that the Runner would resume a source from.
+func (r *Run[B]) Points() []chain.Point { return r.runner.Points() }
 
 // Writes returns how many writes there have been since the database was opened.
 func (r *Run[B]) Writes() int {

@@ -1,0 +1,116 @@
+package steps
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+)
+
+// State is for a finished run. It returns the state that [Run.Check] saw after
+// the first n blocks of the chain, or a clean restore if it did not look there.
+func (r *Run[B]) State(n int) (State, error) {
+	if r.path[n].seen {
+		return r.path[n].state, nil
+	}
+	return Restore(r.ctx, r.setup.New, r.Chain[:n])
+}
+
+// Finish commits, closes the database, and compares its state with that of a
+// clean restore of the chain.
+func (r *Run[B]) Finish() error {
+	if err := r.Commit(); err != nil {
+		return err
+	}
+	if !r.checked {
+		if err := r.Check(); err != nil {
+			return err
+		}
+	}
+	if err := r.discard(); err != nil {
+		return err
+	}
+	return r.compareClean(r.path[len(r.Chain)])
+}
+
+// Audit is for a finished run. It compares every state that the run saw, on any
+// branch, with a clean restore. If one differs, the run is cut back to that step.
+func (r *Run[B]) Audit() error {
+	for nodes := r.path[:1:1]; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].children...) {
+		if n := nodes[0]; n.seen {
+			if err := r.compareClean(n); err != nil {
+				r.rewind(n)
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Run[B]) rewind(n *node[B]) {
+	r.Steps, r.Chain, r.path = r.Steps[:n.step], nil, nil
+	for ; n != nil; n = n.parent {
+		r.path = append(r.path, n)
+	}
+	slices.Reverse(r.path)
+	for _, n := range r.path[1:] {
+		r.Chain = append(r.Chain, n.block)
+	}
+}
+
+func (r *Run[B]) compareClean(n *node[B]) error {
+	want, err := Restore(r.ctx, r.setup.New, n.chain())
+	switch {
+	case err != nil:
+		return &Failure{Kind: Refused, What: "a clean restore of the same blocks fails", Err: err}
+	case !want.Equal(n.state):
+		return &Failure{
+			Kind: Diverged, Rows: Diff(want, n.state),
+			What: fmt.Sprintf("the state at %s is not what a clean restore of its chain gives", Name(n.block.Point())),
+		}
+	}
+	return nil
+}
+
+// Restore returns the state that blocks give in a single pass, in memory, with
+// no inverse ops. It is what any history that ends in those blocks must equal.
+func Restore[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B]) (State, error) {
+	o, err := replay(ctx, newBackend, blocks, true)
+	return o.state, err
+}
+
+// An outcome is what blocks lead to.
+type outcome struct {
+	state  State
+	meta   string
+	failed bool
+}
+
+func (o outcome) equal(p outcome) bool { return o.failed == p.failed && o.state.Equal(p.state) }
+
+func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B], restored bool) (o outcome, err error) {
+	_, err = Play(ctx, Setup[B]{New: newBackend}, func(r *Run[B]) error {
+		for _, b := range blocks {
+			if err := r.Take(Step[B]{Kind: Forward, Block: b, Restored: restored, Staged: true}); err != nil {
+				return err
+			}
+		}
+		if err := r.Commit(); err != nil {
+			return err
+		}
+		if !restored {
+			history, err := r.runner.History()
+			if err != nil {
+				return err
+			}
+			o.meta = fmt.Sprint(history)
+		}
+		state, err := r.snapshot()
+		o.state = state
+		return err
+	})
+	o.failed = err != nil
+	return o, err
+}
