@@ -45,7 +45,7 @@ func (v *violation[B]) Error() string {
 	}
 	parts := []string{
 		fmt.Sprintf("The law %s is broken: %s.", v.law.name, v.law.claim),
-		fmt.Sprintf("%s, %s.", moment, steps.Printable(v.failure.Summary())),
+		fmt.Sprintf("%s, %s.", moment, v.failure.Summary()),
 	}
 	if len(v.failure.Rows) > 0 {
 		parts = append(parts, steps.Indent(v.failure.Rows.String()))

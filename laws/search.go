@@ -137,7 +137,7 @@ func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[s
 		return fmt.Errorf("the generator failed: %w", err)
 	case log.failure != "":
 		message, _, _ := strings.Cut(log.failure, "Failed test output:")
-		return fmt.Errorf("the generator failed: %s", message)
+		return fmt.Errorf("the generator failed: %s", steps.PrintableLines(message))
 	}
 	return s.ended
 }

@@ -120,6 +120,7 @@ func TestExitsAreReported(t *testing.T) {
 		"Goexit in a block":      {For(after(func(*backend.Tx, block) { runtime.Goexit() }), bodies), `At step 1, runtime.Goexit.* at search_test.go:\d+`},
 		"Goexit in an invariant": {invariant(runtime.Goexit), `At step 1, runtime.Goexit.* at search_test.go:\d+`},
 		"panic in an invariant":  {invariant(func() { panic("oops") }), `At step 1, panic at search_test.go:\d+: oops`},
+		"panic of many lines":    {invariant(func() { panic("a\n\tb\x1b") }), "a\n    b\ufffd"},
 		"panic in a constructor": {ForNew(func() kv { panic("oops") }, bodies), `At the start, panic at search_test.go:\d+: oops`},
 		"panic in a generator":   {For(kv{}, func(*rapid.T) body { panic("oops") }), `(?s)the generator failed: .*oops.*search_test.go:\d+`},
 		"Goexit in a generator":  {For(kv{}, func(*rapid.T) body { runtime.Goexit(); return nil }), `the generator failed: runtime.Goexit`},

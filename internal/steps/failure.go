@@ -36,23 +36,20 @@ type Failure struct { //nolint:errname // it is a verdict of a test, as opposed 
 	Rows Differences
 }
 
-// Summary is the failure without its rows.
+// Summary is the failure without its rows, fit for a terminal.
 func (f *Failure) Summary() string {
-	switch {
-	case f.Err == nil:
-		return f.What
-	case f.What == "":
-		return f.Err.Error()
-	default:
-		return f.What + ": " + f.Err.Error()
+	text := f.What
+	if f.Err != nil {
+		text = strings.TrimPrefix(text+": "+f.Err.Error(), ": ")
 	}
+	return PrintableLines(text)
 }
 
 func (f *Failure) Error() string {
 	if len(f.Rows) == 0 {
 		return f.Summary()
 	}
-	return f.Summary() + "\n" + f.Rows.String()
+	return f.Summary() + "\n" + Indent(f.Rows.String())
 }
 
 func (f *Failure) Unwrap() error { return f.Err }

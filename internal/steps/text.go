@@ -60,5 +60,14 @@ func Printable(text string) string {
 	}, text)
 }
 
+// PrintableLines is [Printable] for text that is laid out with lines and tabs.
+func PrintableLines(text string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\t", "    "), "\n")
+	for i, line := range lines {
+		lines[i] = Printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 // Indent sets lines off from the text around them.
 func Indent(text string) string { return "    " + strings.ReplaceAll(text, "\n", "\n    ") }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/chainfollow/chainfollow/internal/steps"
 )
 
 // A Mode is a kind of seeded run, for [Command]. Run returns a summary.
@@ -144,6 +146,6 @@ func (c *command) once(cmd *cobra.Command, mode Mode) (string, error) {
 		}
 	}
 	// An error is one line, and a failure may have a table of rows.
-	fmt.Fprintf(cmd.OutOrStdout(), "seed %d: %v\n", c.Seed, err)
+	fmt.Fprintf(cmd.OutOrStdout(), "seed %d: %s\n", c.Seed, steps.PrintableLines(err.Error()))
 	return "", fmt.Errorf("the %s check failed; replay it with: %s --verbose", failure.Check, replay)
 }

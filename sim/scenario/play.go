@@ -76,23 +76,18 @@ func windowOf(n *int) (int, error) {
 
 // explain gives an error its line, and a failure its rows and likely culprit.
 func (p *player[B]) explain(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
 	}
 	line := p.line
 	if placed, ok := errors.AsType[*casefile.Error](err); ok {
 		line, err = placed.Line, placed.Err
 	}
-	failure, ok := errors.AsType[*steps.Failure](err)
-	if !ok {
-		return &casefile.Error{Line: line, Err: err}
-	}
-	text := steps.Printable(failure.Summary())
-	if len(failure.Rows) > 0 {
-		text += "\n" + steps.Indent(failure.Rows.String())
-	}
-	if culprit, ok := p.Blame(failure); ok {
-		text += "\n" + culprit.String()
+	text := steps.PrintableLines(err.Error()) // a body's type or a codec may have quoted the file
+	if failure, ok := errors.AsType[*steps.Failure](err); ok {
+		if culprit, ok := p.Blame(failure); ok {
+			text += "\n" + culprit.String()
+		}
 	}
 	return &casefile.Error{Line: line, Err: errors.New(text)}
 }

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/sim/scenario"
 	"github.com/chainfollow/chainfollow/store"
@@ -264,4 +265,15 @@ func TestFailuresFailTheTest(t *testing.T) {
 		scenario.Test(recorder{t, &errors}, pattern, backends...)
 	}
 	assert.Regexp(t, `^no file matches .*\n.*has no case.*\n.*the tip is origin, not 1$`, strings.Join(errors, "\n"))
+}
+
+// An echo is a body whose errors repeat the file's text.
+type echo struct{}
+
+func (*echo) UnmarshalText(text []byte) error { return fmt.Errorf("no such thing as %s", text) }
+
+func TestAFileCannotSteerTheTerminal(t *testing.T) {
+	b := backend.New(backend.Schema{Name: "echo"}, func(*backend.Tx, chain.Block[echo]) error { return nil })
+	err := scenario.Run(t.Context(), save(t, `test_cases: [{steps: [forward: {slot: 1, body: "\e[2J"}]}]`), scenario.For(b))
+	require.ErrorContains(t, err, "no such thing as \ufffd[2J")
 }
