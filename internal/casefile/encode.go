@@ -62,7 +62,7 @@ func text(s string) *yaml.Node {
 func hexText(b []byte) *yaml.Node { return text("0x" + hex.EncodeToString(b)) }
 
 func encode(v reflect.Value, depth int) (*yaml.Node, error) {
-	if depth > 2*MaxDepth {
+	if depth > 2*maxDepth {
 		return nil, errors.New("it is nested too deeply, or holds itself")
 	}
 	if k := v.Kind(); (k == reflect.Pointer || k == reflect.Slice || k == reflect.Map || k == reflect.Interface) && v.IsNil() {

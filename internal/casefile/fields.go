@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A field is a key of the mapping that stands for a struct.
@@ -17,9 +18,22 @@ type field struct {
 
 var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 
-// fieldsOf names each field by its json tag, or else in snake_case. The fields
+// knownFields maps a type to its fields. Naming them costs far more than
+// decoding a value, and a file may have a million values.
+var knownFields sync.Map
+
+func fieldsOf(t reflect.Type) []field {
+	known, ok := knownFields.Load(t)
+	if !ok {
+		known, _ = knownFields.LoadOrStore(t, nameFields(t))
+	}
+	fields, _ := known.([]field)
+	return fields
+}
+
+// nameFields names each field by its json tag, or else in snake_case. The fields
 // of an embedded struct take its place.
-func fieldsOf(t reflect.Type) (fields []field) {
+func nameFields(t reflect.Type) (fields []field) {
 	for f := range t.Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		if f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct {

@@ -12,27 +12,27 @@ import (
 
 // The limits of a file.
 const (
-	MaxBytes = 4 << 20
-	MaxDepth = 64
-	// MaxValues counts every key, value, list and mapping, with aliases expanded,
+	maxBytes = 4 << 20
+	maxDepth = 64
+	// maxValues counts every key, value, list and mapping, with aliases expanded,
 	// and a long text once for each 64 bytes.
-	MaxValues = 1_000_000
+	maxValues = 1_000_000
 )
 
 // Read reads a file. Its mistakes are of type [*Error].
 func Read(r io.Reader) (File, error) {
-	source, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	source, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
 	if err != nil {
 		return File{}, err
 	}
-	if len(source) > MaxBytes {
-		return File{}, Errorf(1, "the file is larger than the limit of %d MiB: split it", MaxBytes>>20)
+	if len(source) > maxBytes {
+		return File{}, Errorf(1, "the file is larger than the limit of %d MiB: split it", maxBytes>>20)
 	}
 	root, err := parse(source)
 	if err != nil {
 		return File{}, err
 	}
-	budget := MaxValues
+	budget := maxValues
 	if err := expand(root, 1, &budget); err != nil {
 		return File{}, err
 	}
@@ -77,10 +77,10 @@ func parse(source []byte) (*yaml.Node, error) {
 // expand replaces each alias by what it stands for, within the limits.
 func expand(n *yaml.Node, depth int, budget *int) error {
 	if *budget -= 1 + len(n.Value)/64; *budget < 0 {
-		return Errorf(n.Line, "with its aliases expanded, the file has more than the limit of %d values", MaxValues)
+		return Errorf(n.Line, "with its aliases expanded, the file has more than the limit of %d values", maxValues)
 	}
-	if depth > MaxDepth {
-		return Errorf(n.Line, "values are nested deeper than the limit of %d", MaxDepth)
+	if depth > maxDepth {
+		return Errorf(n.Line, "values are nested deeper than the limit of %d", maxDepth)
 	}
 	n.Anchor, n.HeadComment, n.LineComment, n.FootComment = "", "", "", ""
 	for i, inner := range n.Content {

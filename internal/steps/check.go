@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -46,15 +47,13 @@ func (r *Run[B]) Peek(read func(*backend.View) error) error {
 	})
 }
 
-// MaxRows is the most rows that a run remembers, over all its different states.
-const MaxRows = 10_000_000
-
 func (r *Run[B]) compare(n *node[B], state State) error {
+	if err := r.spend(len(state)); err != nil {
+		return err
+	}
 	if !n.seen {
 		if n.parent != nil && n.parent.state.Equal(state) {
 			state = n.parent.state
-		} else if r.rows += len(state); r.rows > MaxRows {
-			return fmt.Errorf("the states of the case hold more than the limit of %d rows in all", MaxRows)
 		}
 		n.seen, n.step, n.state = true, len(r.Steps), state
 		n.tally(&r.Stats)
@@ -83,7 +82,8 @@ func after(step int) string {
 
 func (r *Run[B]) checkHistory() error {
 	history, err := r.runner.History()
-	if err != nil {
+	// A step may copy the chain, at about a hundredth of a row's cost for each block.
+	if err = cmp.Or(err, r.spend(len(history)+len(r.Chain)/100)); err != nil {
 		return err
 	}
 	held := r.path[r.Floor+1:]
@@ -130,7 +130,7 @@ func (r *Run[B]) Read() (status follower.Status, state State, err error) {
 	if status, err = follower.Inspect(r.store); err == nil {
 		state, err = r.snapshot()
 	}
-	return status, state, err
+	return status, state, cmp.Or(err, r.spend(len(state)))
 }
 
 func (r *Run[B]) snapshot() (state State, err error) {
@@ -139,4 +139,11 @@ func (r *Run[B]) snapshot() (state State, err error) {
 		return nil
 	})
 	return state, err
+}
+
+func (r *Run[B]) spend(rows int) error {
+	if r.setup.Spend == nil {
+		return nil
+	}
+	return r.setup.Spend(rows)
 }

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,7 +16,8 @@ func (r *Run[B]) State(n int) (State, error) {
 	if r.path[n].seen {
 		return r.path[n].state, nil
 	}
-	return Restore(r.ctx, r.setup.New, r.Chain[:n])
+	state, err := Restore(r.ctx, r.setup.New, r.Chain[:n])
+	return state, cmp.Or(err, r.spend(n+len(state)))
 }
 
 // Finish commits, closes the database, and compares its state with that of a

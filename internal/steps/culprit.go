@@ -95,7 +95,7 @@ func (r *Run[B]) experiment(f *Failure) Cause {
 		return o
 	}
 	restored, followed := try(r.Chain, true), try(r.Chain, false)
-	for range repeats / max(1, len(r.Chain)/repeats) {
+	for range repeats / max(1, len(r.Chain)/100, len(restored.state)/1000) {
 		if again := try(r.Chain, false); !again.equal(followed) || again.meta != followed.meta || !try(r.Chain, true).equal(restored) {
 			return Nondeterminism
 		}

@@ -20,6 +20,8 @@ type Setup[B any] struct {
 	follower.Config
 	Place      Place
 	Invariants []Invariant[B]
+	// Spend, if set, is told how many rows each check reads, and may refuse.
+	Spend func(rows int) error
 }
 
 // An Invariant is a check of the user's own, on a state and its blocks.
@@ -46,7 +48,6 @@ type Run[B any] struct {
 	durable Model[B]   // what has been committed
 	staged  []Step[B]  // the Forwards since
 	path    []*node[B] // from the origin to the tip
-	rows    int        // in the states of all nodes
 	checked bool       // since the last step
 }
 

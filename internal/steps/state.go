@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/store"
@@ -53,7 +54,8 @@ func (s State) Equal(o State) bool {
 
 // Table returns the rows of one table.
 func (s State) Table(name string) State {
-	return slices.DeleteFunc(slices.Clone(s), func(r Row) bool { return r.Table.Name() != name })
+	start := sort.Search(len(s), func(i int) bool { return s[i].Table.Name() >= name })
+	return s[start:sort.Search(len(s), func(i int) bool { return s[i].Table.Name() > name })]
 }
 
 // changes calls yield for each row that differs. An absent row is nil.

@@ -14,9 +14,6 @@ import (
 	"github.com/chainfollow/chainfollow/internal/steps"
 )
 
-// MaxBlocks is the most blocks that the cases of one file may make.
-const MaxBlocks = 250_000
-
 // A player turns the steps of a case into those of a run.
 type player[B any] struct {
 	*steps.Run[B]
@@ -25,24 +22,28 @@ type player[B any] struct {
 	// skipped are the slots that an advance leaves out, and wanted those whose
 	// states the results ask for.
 	skipped, wanted map[uint64]bool
-	blocks          *int
+	budget          *budget
 	line            int // of what is being done
 }
 
-func (s Subject[B]) run(ctx context.Context, lined casefile.Lined[casefile.Case], o options, blocks *int) error {
+func (s Subject[B]) run(ctx context.Context, lined casefile.Lined[casefile.Case], o options, spent *budget) error {
 	c, config := lined.Value, lined.Value.Config.Value
 	switch {
 	case len(c.Steps) == 0 && c.Results.Line == 0:
 		return casefile.Errorf(lined.Line, "the case has no steps and no results")
-	case config.Memory < 0:
-		return casefile.Errorf(c.Config.Line, "memory is a number of bytes, and cannot be negative")
+	case config.Memory < 0 || config.Memory > follower.DefaultMemory:
+		return casefile.Errorf(c.Config.Line, "memory is a number of bytes, from 1 to %d", follower.DefaultMemory)
+	}
+	if err := cmp.Or(spent.spendSteps(len(c.Steps)), spent.spendRows(0)); err != nil {
+		return &casefile.Error{Line: lined.Line, Err: err}
 	}
 	window, err := windowOf(config.Window)
 	if err != nil {
 		return &casefile.Error{Line: c.Config.Line, Err: err}
 	}
 	s.setup.Config, s.setup.Place = follower.Config{Window: window, Memory: config.Memory}, *cmp.Or(o.place, &s.setup.Place)
-	p := &player[B]{options: o, hashes: casefile.Hashes[B]{}, skipped: map[uint64]bool{}, wanted: map[uint64]bool{}, blocks: blocks, line: lined.Line}
+	s.setup.Spend = spent.spendRows
+	p := &player[B]{options: o, hashes: casefile.Hashes[B]{}, skipped: map[uint64]bool{}, wanted: map[uint64]bool{}, budget: spent, line: lined.Line}
 	for _, slot := range config.SkipSlots {
 		p.skipped[slot] = true
 	}
@@ -156,14 +157,6 @@ func (p *player[B]) do(s steps.Step[B], fail *casefile.Fail) error {
 	return fmt.Errorf("the step has no commit %d to fail", s.Fail.Write)
 }
 
-func (p *player[B]) spend(blocks uint64) error {
-	if blocks > uint64(MaxBlocks-*p.blocks) {
-		return fmt.Errorf("the file makes more than the limit of %d blocks", MaxBlocks)
-	}
-	*p.blocks += int(blocks)
-	return nil
-}
-
 func (p *player[B]) block(slot uint64, body B, d casefile.Delivery) steps.Step[B] {
 	b := chain.Block[B]{Slot: slot, Hash: p.hashes.Of(p.Tip().Hash, slot, body), Body: body}
 	return steps.Step[B]{Kind: steps.Forward, Block: b, Restored: d.Restore, Staged: d.Commit != nil && !*d.Commit}
@@ -181,7 +174,7 @@ func (p *player[B]) above(slot *uint64, key string) error {
 }
 
 func (p *player[B]) forward(f casefile.Forward) (err error) {
-	if err := cmp.Or(p.above(f.Slot, "slot"), p.spend(1)); err != nil {
+	if err := p.above(f.Slot, "slot"); err != nil {
 		return err
 	}
 	var body B
@@ -204,12 +197,12 @@ func (p *player[B]) advance(a casefile.Advance) error {
 	if !p.Tip().IsOrigin() {
 		first = p.Tip().Slot + 1
 	}
-	count := min(*a.To-first, MaxBlocks) + 1
-	if err := p.spend(count); err != nil {
+	more := min(*a.To-first, maxSteps) // than the one slot that the step itself counts for
+	if err := p.budget.spendSteps(int(more)); err != nil {
 		return err
 	}
 	var empty B
-	for i := range count {
+	for i := range more + 1 {
 		var err error
 		switch slot := first + i; {
 		case p.skipped[slot]:

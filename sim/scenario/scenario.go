@@ -30,7 +30,7 @@ import (
 // A Backend is a [Subject] with bodies of any type.
 type Backend interface {
 	name() string
-	run(ctx context.Context, c casefile.Lined[casefile.Case], o options, blocks *int) error
+	run(ctx context.Context, c casefile.Lined[casefile.Case], o options, spent *budget) error
 }
 
 // A Subject is a backend that files can name, by the name in its schema. Each of
@@ -80,7 +80,7 @@ type file struct {
 	casefile.File
 	path    string
 	backend Backend
-	blocks  int // made by its cases so far
+	spent   budget
 }
 
 func load(path string, backends []Backend) (*file, error) {
@@ -114,7 +114,7 @@ func (f *file) place(err error) error {
 
 func (f *file) run(ctx context.Context, c casefile.Lined[casefile.Case], o options) error {
 	o.log = cmp.Or(o.log, slog.New(slog.DiscardHandler)).With("case", nameOf(c))
-	return f.place(f.backend.run(ctx, c, o, &f.blocks))
+	return f.place(f.backend.run(ctx, c, o, &f.spent))
 }
 
 func nameOf(c casefile.Lined[casefile.Case]) string {

@@ -178,7 +178,8 @@ func TestMistakesHaveALineAndACause(t *testing.T) {
     balances   "a"   -4         -5
     balances   "b"   (absent)   5
     balances   c     5          (absent)`},
-		{withSteps("advance: {to: 18446744073709551615}"), ":5: the file makes more than the limit of 250000 blocks"},
+		{withSteps("advance: {to: 18446744073709551615}"), ":5: the file has more than the limit of 250000 steps"},
+		{"backend: balances\ntest_cases:\n  - steps: [crash]\n    config: {memory: 1000000000}", ":4: memory is a number of bytes, from 1 to"},
 		{strings.Repeat("#", 4<<20+1), ":1: the file is larger than the limit of 4 MiB"},
 		{"title: " + strings.Repeat("[", 100) + strings.Repeat("]", 100), ":1: values are nested deeper than the limit of 64"},
 		{"title: &a [*a]", ":1: values are nested deeper"},
