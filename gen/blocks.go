@@ -23,6 +23,7 @@ type Place[B any] struct {
 //
 // Chains start at slot 0 or 1, just below 10, 256, 2^32 or 2^63, or just below
 // 2^64. Slots skip, and repeat across branches. Siblings never share a hash.
+// A tree has at most 24 blocks, and a sequence at most 24 events.
 type Blocks[B any] struct {
 	// Body draws a body that is valid at its place.
 	Body func(t *rapid.T, at Place[B]) B
@@ -30,8 +31,8 @@ type Blocks[B any] struct {
 	Dense bool
 }
 
-// MaxBlocks is the most blocks in a generated tree, or events in a sequence.
-const MaxBlocks = 24
+// maxBlocks is the most blocks in a generated tree, or events in a sequence.
+const maxBlocks = 24
 
 var (
 	// Each is a little below a slot at which a decimal or binary form grows.
@@ -78,12 +79,12 @@ func tip[B any](blocks []chain.Block[B]) chain.Point {
 
 // WellFormed generates trees of at least one block that are
 // [BlockTree.WellFormed] for a window of k.
-func (g Blocks[B]) WellFormed(k int) *rapid.Generator[BlockTree[B]] { return g.trees(k, MaxBlocks) }
+func (g Blocks[B]) WellFormed(k int) *rapid.Generator[BlockTree[B]] { return g.trees(k, maxBlocks) }
 
 // Trees generates trees of at least one block and at most the given depth, with
 // forks of any depth.
 func (g Blocks[B]) Trees(depth int) *rapid.Generator[BlockTree[B]] {
-	return g.trees(MaxBlocks, max(depth, 1))
+	return g.trees(maxBlocks, max(depth, 1))
 }
 
 func (g Blocks[B]) trees(k, depth int) *rapid.Generator[BlockTree[B]] {
@@ -144,7 +145,7 @@ func repeat(t *rapid.T, move func(*rapid.T)) {
 	rapid.SliceOfN(rapid.Custom(func(t *rapid.T) struct{} {
 		move(t)
 		return struct{}{}
-	}), 1, MaxBlocks).Draw(t, "moves")
+	}), 1, maxBlocks).Draw(t, "moves")
 }
 
 // A walk is a follower's way through a tree that grows as it goes.

@@ -10,7 +10,7 @@ import (
 
 func TestWorkIsCountedOverAllStepsAndCases(t *testing.T) {
 	run := func(spent budget) (budget, error) {
-		f, err := load("testdata/registry.yaml", []Backend{For(registry.New())})
+		f, err := load("testdata/registry.yaml", []AnySuite{For(registry.New())})
 		require.NoError(t, err)
 		f.spent = spent
 		err = f.run(t.Context(), f.TestCases[0], options{})

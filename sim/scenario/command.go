@@ -16,8 +16,8 @@ import (
 )
 
 type command struct {
-	engines  []store.Engine
-	backends []Backend
+	engines []store.Engine
+	suites  []AnySuite
 
 	engine, url, level string
 	dump               bool
@@ -25,10 +25,10 @@ type command struct {
 
 // Command returns the scenario command, for files that name any of the backends.
 // Its flag --engine offers memory and the given engines.
-func Command(engines []store.Engine, backends ...Backend) *cobra.Command {
-	c := &command{engines: append([]store.Engine{memory.Engine()}, engines...), backends: backends}
+func Command(engines []store.Engine, suites ...AnySuite) *cobra.Command {
+	c := &command{engines: append([]store.Engine{memory.Engine()}, engines...), suites: suites}
 	var names []string
-	for _, b := range backends {
+	for _, b := range suites {
 		names = append(names, b.name())
 	}
 	cmd := &cobra.Command{
@@ -86,7 +86,7 @@ func (c *command) run(cmd *cobra.Command, paths []string) error {
 	}
 	files := make([]*file, len(paths))
 	for i, path := range paths {
-		if files[i], err = load(path, c.backends); err != nil {
+		if files[i], err = load(path, c.suites); err != nil {
 			return err
 		}
 	}

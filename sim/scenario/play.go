@@ -26,7 +26,7 @@ type player[B any] struct {
 	line            int // of what is being done
 }
 
-func (s Subject[B]) run(ctx context.Context, lined casefile.Lined[casefile.Case], o options, spent *budget) error {
+func (s Suite[B]) run(ctx context.Context, lined casefile.Lined[casefile.Case], o options, spent *budget) error {
 	c, config := lined.Value, lined.Value.Config.Value
 	switch {
 	case len(c.Steps) == 0 && c.Results.Line == 0:

@@ -2,7 +2,7 @@
 // forks, restarts and crashes, and the rows expected along the way. Every case
 // also ends with a comparison against a clean restore of its final chain.
 //
-//	func TestScenarios(t *testing.T) { scenario.Test(t, "testdata/*.yaml", scenario.For(Ledger)) }
+//	func TestScenarios(t *testing.T) { scenario.Check(t, "testdata/*.yaml", scenario.For(Ledger)) }
 //
 // [Command] does the same on a command line. A law that fails saves its case in
 // this format, which docs/scenarios.md describes.
@@ -27,46 +27,46 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// A Backend is a [Subject] with bodies of any type.
-type Backend interface {
+// An AnySuite is a [Suite] with bodies of any type.
+type AnySuite interface {
 	name() string
 	run(ctx context.Context, c casefile.Lined[casefile.Case], o options, spent *budget) error
 }
 
-// A Subject is a backend that files can name, by the name in its schema. Each of
+// A Suite is a backend that files can name, by the name in its schema. Each of
 // its methods returns a changed copy.
-type Subject[B any] struct{ setup steps.Setup[B] }
+type Suite[B any] struct{ setup steps.Setup[B] }
 
-// For returns the subject of a backend that keeps nothing in memory.
-func For[B any](b backend.Backend[B]) Subject[B] {
+// For returns the suite of a backend that keeps nothing in memory.
+func For[B any](b backend.Backend[B]) Suite[B] {
 	return ForNew[B](func() backend.Backend[B] { return b })
 }
 
-// ForNew returns the subject of a backend that does. The constructor is called
+// ForNew returns the suite of a backend that does. The constructor is called
 // each time that a database is opened, as a new process would call it.
-func ForNew[B any, T backend.Backend[B]](constructor func() T) Subject[B] {
-	return Subject[B]{steps.Setup[B]{New: func() backend.Backend[B] { return constructor() }}}
+func ForNew[B any, T backend.Backend[B]](constructor func() T) Suite[B] {
+	return Suite[B]{steps.Setup[B]{New: func() backend.Backend[B] { return constructor() }}}
 }
 
 // On runs cases on an engine that keeps folders, in temporary ones, rather than
 // in memory.
-func (s Subject[B]) On(engine store.Engine) Subject[B] { return s.OnURL(engine, "") }
+func (s Suite[B]) On(engine store.Engine) Suite[B] { return s.OnURL(engine, "") }
 
-// OnURL is [Subject.On] for a remote engine. The database at url must be empty,
+// OnURL is [Suite.On] for a remote engine. The database at url must be empty,
 // and is left empty.
-func (s Subject[B]) OnURL(engine store.Engine, url string) Subject[B] {
+func (s Suite[B]) OnURL(engine store.Engine, url string) Suite[B] {
 	s.setup.Place = steps.Place{Engine: engine, URL: url}
 	return s
 }
 
 // Invariant adds a check of your own, which is made after every step that
 // commits. It gets the state, and the blocks that lead to it.
-func (s Subject[B]) Invariant(name string, check func(v *backend.View, canonical []chain.Block[B]) error) Subject[B] {
+func (s Suite[B]) Invariant(name string, check func(v *backend.View, canonical []chain.Block[B]) error) Suite[B] {
 	s.setup.Invariants = append(slices.Clip(s.setup.Invariants), steps.Invariant[B]{Name: name, Check: check})
 	return s
 }
 
-func (s Subject[B]) name() string { return s.setup.New().Schema().Name }
+func (s Suite[B]) name() string { return s.setup.New().Schema().Name }
 
 // options are what the command can set.
 type options struct {
@@ -78,12 +78,12 @@ type options struct {
 // A file is one that has been read, with the backend that it names.
 type file struct {
 	casefile.File
-	path    string
-	backend Backend
-	spent   budget
+	path  string
+	suite AnySuite
+	spent budget
 }
 
-func load(path string, backends []Backend) (*file, error) {
+func load(path string, suites []AnySuite) (*file, error) {
 	source, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -94,9 +94,9 @@ func load(path string, backends []Backend) (*file, error) {
 		return nil, f.place(err)
 	}
 	var names []string
-	for _, b := range backends {
-		if strings.EqualFold(b.name(), strings.TrimSpace(f.Backend.Value)) || f.Backend.Line == 0 && len(backends) == 1 {
-			f.backend = b
+	for _, b := range suites {
+		if strings.EqualFold(b.name(), strings.TrimSpace(f.Backend.Value)) || f.Backend.Line == 0 && len(suites) == 1 {
+			f.suite = b
 			return f, nil
 		}
 		names = append(names, b.name())
@@ -114,7 +114,7 @@ func (f *file) place(err error) error {
 
 func (f *file) run(ctx context.Context, c casefile.Lined[casefile.Case], o options) error {
 	o.log = cmp.Or(o.log, slog.New(slog.DiscardHandler)).With("case", nameOf(c))
-	return f.place(f.backend.run(ctx, c, o, &f.spent))
+	return f.place(f.suite.run(ctx, c, o, &f.spent))
 }
 
 func nameOf(c casefile.Lined[casefile.Case]) string {
@@ -122,8 +122,8 @@ func nameOf(c casefile.Lined[casefile.Case]) string {
 }
 
 // Run runs the cases of a file, and returns the failures of all of them.
-func Run(ctx context.Context, path string, backends ...Backend) error {
-	f, err := load(path, backends)
+func Run(ctx context.Context, path string, suites ...AnySuite) error {
+	f, err := load(path, suites)
 	if err != nil {
 		return err
 	}
@@ -142,9 +142,9 @@ type T[Self any] interface {
 	Run(name string, f func(Self)) bool
 }
 
-// Test runs the files that match a [filepath.Glob] pattern, with a subtest for
+// Check runs the files that match a [filepath.Glob] pattern, with a subtest for
 // each file and each case. It fails if there is none.
-func Test[Self T[Self]](t Self, pattern string, backends ...Backend) {
+func Check[Self T[Self]](t Self, pattern string, suites ...AnySuite) {
 	t.Helper()
 	paths, err := filepath.Glob(pattern)
 	if len(paths) == 0 {
@@ -153,7 +153,7 @@ func Test[Self T[Self]](t Self, pattern string, backends ...Backend) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t Self) {
 			t.Helper()
-			f, err := load(path, backends)
+			f, err := load(path, suites)
 			if err != nil {
 				t.Error(err)
 				return

@@ -27,8 +27,8 @@ import (
 	"github.com/chainfollow/chainfollow/tutorial/registry"
 )
 
-func backendsOn(engine store.Engine, url string) []scenario.Backend {
-	return []scenario.Backend{
+func backendsOn(engine store.Engine, url string) []scenario.AnySuite {
+	return []scenario.AnySuite{
 		scenario.For(balances.New()).OnURL(engine, url),
 		scenario.For(backend.Compose(balances.New(), audit.New())).OnURL(engine, url),
 		scenario.For(registry.New()).OnURL(engine, url),
@@ -37,16 +37,16 @@ func backendsOn(engine store.Engine, url string) []scenario.Backend {
 
 var backends = backendsOn(store.Engine{}, "")
 
-func TestFork(t *testing.T) { scenario.Test(t, "testdata/fork.yaml", scenario.For(balances.New())) }
+func TestFork(t *testing.T) { scenario.Check(t, "testdata/fork.yaml", scenario.For(balances.New())) }
 
 func TestSamplesOnEveryEngine(t *testing.T) {
-	t.Run("memory", func(t *testing.T) { scenario.Test(t, "testdata/*.yaml", backends...) })
-	t.Run("pebble", func(t *testing.T) { scenario.Test(t, "testdata/*.yaml", backendsOn(pebble.Engine(), "")...) })
+	t.Run("memory", func(t *testing.T) { scenario.Check(t, "testdata/*.yaml", backends...) })
+	t.Run("pebble", func(t *testing.T) { scenario.Check(t, "testdata/*.yaml", backendsOn(pebble.Engine(), "")...) })
 	t.Run("postgres", func(t *testing.T) {
-		scenario.Test(t, "testdata/*.yaml", backendsOn(postgres.Engine(), pgtest.Start(t).Location())...)
+		scenario.Check(t, "testdata/*.yaml", backendsOn(postgres.Engine(), pgtest.Start(t).Location())...)
 	})
 	if rocksdb.Available {
-		t.Run("rocksdb", func(t *testing.T) { scenario.Test(t, "testdata/*.yaml", backendsOn(rocksdb.Engine(), "")...) })
+		t.Run("rocksdb", func(t *testing.T) { scenario.Check(t, "testdata/*.yaml", backendsOn(rocksdb.Engine(), "")...) })
 	}
 }
 
@@ -263,7 +263,7 @@ func (r recorder) Run(_ string, f func(recorder)) bool {
 func TestFailuresFailTheTest(t *testing.T) {
 	var errors []string
 	for _, pattern := range []string{"testdata/*.yml", save(t, ""), save(t, withSteps("expect: {tip: 1}"))} {
-		scenario.Test(recorder{t, &errors}, pattern, backends...)
+		scenario.Check(recorder{t, &errors}, pattern, backends...)
 	}
 	assert.Regexp(t, `^no file matches .*\n.*has no case.*\n.*the tip is origin, not 1$`, strings.Join(errors, "\n"))
 }

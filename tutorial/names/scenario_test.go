@@ -6,4 +6,4 @@ import (
 	"github.com/chainfollow/chainfollow/sim/scenario"
 )
 
-func TestScenarios(t *testing.T) { scenario.Test(t, "testdata/*.yaml", scenario.ForNew(newCached)) }
+func TestScenarios(t *testing.T) { scenario.Check(t, "testdata/*.yaml", scenario.ForNew(newCached)) }
