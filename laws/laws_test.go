@@ -90,6 +90,16 @@ func TestEmptyBodyOfOnesOwn(t *testing.T) {
 		return nil
 	})
 	tree := gen.Tree(gen.Node(5, append(header, write{"a", new("x")})))
-	require.ErrorContains(t, Sparse(For(b, bodies), tree), "slice bounds out of range")
+	require.Regexp(t, "(?s)slice bounds out of range.*say so with Empty", Sparse(For(b, bodies), tree))
 	require.NoError(t, Sparse(For(b, bodies).Empty(func(chain.Point) body { return header }), tree))
+}
+
+func TestMalformedEventsAreNotBlamedOnTheBackend(t *testing.T) {
+	first := chain.Forward(block{Slot: 5, Hash: "a"}, "", 0)
+	for want, second := range map[string]chain.Event[body]{
+		"^event 2 rolls back to 5·62, which is not": chain.RollBack[body](chain.Point{Slot: 5, Hash: "b"}),
+		"^event 2 cannot follow 5·61":               chain.Forward(block{Slot: 5, Hash: "b"}, "a", 0),
+	} {
+		require.Regexp(t, want, EventsEqualCanonical(For(kv{}, bodies), []chain.Event[body]{first, second}))
+	}
 }

@@ -21,6 +21,7 @@ type violation[B any] struct {
 	setup   steps.Setup[B]
 	run     *steps.Run[B]
 	failure *steps.Failure
+	changed bool // whether the run changed the bodies of its blocks
 	culprit string
 	footer  string
 }
@@ -29,11 +30,19 @@ type violation[B any] struct {
 // times, so it is done only for the one that is reported.
 func blamed[B any](err error) error {
 	if v, ok := errors.AsType[*violation[B]](err); ok {
-		if culprit, ok := v.run.Blame(v.failure); ok {
+		if culprit, ok := v.blame(); ok {
 			v.culprit = culprit.String()
 		}
 	}
 	return err
+}
+
+func (v *violation[B]) blame() (steps.Culprit, bool) {
+	c, ok := v.run.Blame(v.failure)
+	if v.changed && c.Cause != steps.WrongInverse { // the experiments had other blocks than the run
+		c = steps.Culprit{Cause: steps.ChangedBody}
+	}
+	return c, ok
 }
 
 func (v *violation[B]) Unwrap() error { return v.failure }
@@ -107,6 +116,9 @@ var unfitForFiles = regexp.MustCompile(`[^\w.-]+`)
 
 // save writes the run as a scenario file, and returns its path or why it did not.
 func (v *violation[B]) save(test string) string {
+	if v.changed {
+		return "none was written: the backend has changed the bodies"
+	}
 	file := casefile.File{Title: casefile.Note(test), Summary: casefile.Note(v.law.claim), Backend: casefile.Lined[string]{Value: v.run.Schema().Name}}
 	text, err := casefile.Write(file, v.law.name, casefile.Config{Window: &v.setup.Window, Memory: v.setup.Memory}, v.run.Steps)
 	path := filepath.Join("testdata", "laws", unfitForFiles.ReplaceAllString(test, "-")+".yaml")

@@ -3,6 +3,7 @@ package laws
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -29,6 +30,7 @@ func (l law[B]) check(s Suite[B], p plan[B], t *tally) error {
 	s.setup.Config = p.Config
 	t.cases++
 	var writes []int // of each step
+	bodies := p.bodies()
 	play := func(all []steps.Step[B]) error {
 		r, err := steps.Play(context.Background(), s.setup, func(r *steps.Run[B]) error {
 			err := r.Check()
@@ -49,7 +51,7 @@ func (l law[B]) check(s Suite[B], p plan[B], t *tally) error {
 		t.databases++
 		t.Add(r.Stats)
 		if failure, ok := errors.AsType[*steps.Failure](err); ok {
-			return &violation[B]{law: l, setup: s.setup, run: r, failure: failure}
+			return &violation[B]{law: l, setup: s.setup, run: r, failure: failure, changed: p.bodies() != bodies}
 		}
 		return err
 	}
@@ -82,11 +84,29 @@ func (l law[B]) onEvents(s Suite[B], events []chain.Event[B]) error {
 	if len(events) == 0 {
 		return errors.New("there is no block to check the law on")
 	}
+	if err := checkEvents(events); err != nil {
+		return err
+	}
 	err := l.check(s, l.script(&s, events, plainest).plan, new(tally))
 	for seed := uint64(1); seed < variations && err == nil; seed++ {
 		err = l.check(s, l.script(&s, events, seeded(seed)).plan, new(tally))
 	}
 	return blamed[B](err)
+}
+
+// checkEvents keeps a mistake in the events from being blamed on the backend.
+func checkEvents[B any](events []chain.Event[B]) error {
+	var m steps.Model[B]
+	for i, e := range events {
+		switch tip := m.Tip(); {
+		case e.IsRollBack && m.Height(e.Point()) < 0:
+			return fmt.Errorf("event %d rolls back to %s, which is not on the chain", i+1, steps.Name(e.Point()))
+		case !e.IsRollBack && (e.Hash == "" || !tip.IsOrigin() && e.Slot <= tip.Slot):
+			return fmt.Errorf("event %d cannot follow %s: a block needs a hash and a higher slot", i+1, steps.Name(tip))
+		}
+		m.Do(stepOf(e))
+	}
+	return nil
 }
 
 func plainest(int) int { return 0 }

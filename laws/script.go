@@ -1,7 +1,10 @@
 package laws
 
 import (
+	"encoding/json"
+	"fmt"
 	"math"
+	"strings"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
@@ -12,6 +15,20 @@ import (
 type plan[B any] struct {
 	follower.Config
 	steps []steps.Step[B]
+}
+
+// bodies returns text that changes if a body does. JSON sees behind pointers, and
+// fmt into unexported fields.
+func (p plan[B]) bodies() string {
+	var text strings.Builder
+	_ = steps.Guard(func() error { // a body need not be fit for JSON
+		for _, s := range p.steps {
+			fmt.Fprint(&text, s.Body)
+			_ = json.NewEncoder(&text).Encode(s.Body)
+		}
+		return nil
+	})
+	return text.String()
 }
 
 // A script writes a plan, and keeps a model of where its steps lead.

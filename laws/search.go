@@ -106,7 +106,7 @@ func (s *search[B]) try(p plan[B]) *violation[B] {
 		s.ended = err
 		return nil
 	case s.found == nil:
-		culprit, _ := v.run.Blame(v.failure)
+		culprit, _ := v.blame()
 		if first, ok := s.reported[culprit]; ok {
 			s.ended = fmt.Errorf("The law %s is broken too, likely by the same culprit as %s.", s.law.name, first) //nolint:revive,staticcheck // a report, not to be wrapped
 			return nil
@@ -120,6 +120,9 @@ func (s *search[B]) try(p plan[B]) *violation[B] {
 	return v
 }
 
+const unsteadyGenerator = `The generator made other bodies from the same seed, so this case is not fully shrunk and may
+not replay. Have it draw only with rapid, and sort the keys of a map before it draws one.`
+
 // search returns the report of a failure, for the test of the given name.
 func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[steps.Culprit]string) error {
 	s, log := &search[B]{law: l, suite: suite, reported: reported, tries: 1}, &rapidLog{name: test}
@@ -132,6 +135,9 @@ func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[s
 	switch {
 	case s.found != nil:
 		s.found.footer = "Replay:    " + log.replay() + "\nScenario:  " + s.found.save(test)
+		if strings.Contains(log.failure, "flaky test") { // verdicts are remembered, so the plan differed
+			s.found.footer += "\n\n" + unsteadyGenerator
+		}
 		return blamed[B](s.found)
 	case err != nil:
 		return fmt.Errorf("the generator failed: %w", err)

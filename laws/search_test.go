@@ -176,3 +176,36 @@ func BenchmarkLaws(b *testing.B) {
 	b.ReportMetric(float64(total.cases)/b.Elapsed().Seconds(), "cases/s")
 	b.ReportMetric(float64(total.Blocks)/b.Elapsed().Seconds(), "blocks/s")
 }
+
+func TestAChangedBodyIsNamed(t *testing.T) {
+	for name, spoil := range map[string]func(*backend.Tx, block){
+		"used up":          func(_ *backend.Tx, b block) { clear(b.Body) },
+		"behind a pointer": func(_ *backend.Tx, b block) { *b.Body[0].Value += "!" },
+	} {
+		fresh := rapid.Custom(func(t *rapid.T) body { return body{{"a", new(rapid.StringN(1, 1, 1).Draw(t, "value"))}} })
+		err := hunt(t, For(after(spoil), fresh), "swap", 1)
+		require.ErrorContains(t, err, "Likely culprit: "+string(steps.ChangedBody), name)
+		require.ErrorContains(t, err, "none was written", name)
+	}
+}
+
+func TestAClockThatTicksOnceIsNotTakenForHiddenState(t *testing.T) {
+	calls := 0
+	b := after(func(tx *backend.Tx, _ block) {
+		calls++
+		extra.Put(tx, "late", fmt.Sprint(calls > 1))
+	})
+	require.ErrorContains(t, Swap(For(b, bodies), gen.Tree(gen.Node(1, body{}))), "Likely culprit: nondeterminism")
+}
+
+func TestAGeneratorThatIgnoresItsSeedIsNamed(t *testing.T) {
+	calls := 0
+	once := func(*rapid.T) body {
+		if calls++; calls == 1 {
+			return body{{Key: "a"}}
+		}
+		return nil
+	}
+	require.ErrorContains(t, hunt(t, For(after(withNilDereference), once), "state_machine", 1), unsteadyGenerator)
+	require.NotContains(t, hunt(t, For(after(inMapOrder), bodies), "determinism", 1).Error(), unsteadyGenerator)
+}

@@ -18,6 +18,7 @@ const (
 	WrongInverse   Cause = "a wrong inverse"
 	HiddenState    Cause = "hidden state"
 	Nondeterminism Cause = "nondeterminism"
+	ChangedBody    Cause = "the backend changes its block's body"
 	PhasesDiffer   Cause = "restoring and following differ"
 	RefusedBlock   Cause = "the backend fails"
 	FalseSparse    Cause = "Schema.Sparse is not true of the backend"
@@ -34,8 +35,10 @@ that has no Follow and no ApplyInverse gets a correct inverse for free.`,
 memory, such as a cache or a counter, that a rollback, restart or reset leaves stale. Keep
 it in a table, or rebuild it from the tables in Init.`,
 	Nondeterminism: `The same blocks give different results in two new databases. Look for the clock, randomness,
-the order of a map, a block's body being changed, or hidden state that outlives a database:
-a package variable, or a field of a backend that was given to For rather than ForNew.`,
+the order of a map, or hidden state that outlives a database: a package variable, or a field
+of a backend that was given to For rather than ForNew.`,
+	ChangedBody: `The laws deliver a block more than once, and composed backends share it. Copy a slice before
+sorting it, and a big.Int before adding to it. The bodies below are as the backend left them.`,
 	PhasesDiffer: `Apply, Restore and Follow must leave the same rows, whichever phase Init was told: whether a
 block is restored or followed depends only on how far behind the follower is.`,
 	RefusedBlock: `It does so with no fork, restart or crash. If the block could not be on a real chain, make
@@ -103,22 +106,24 @@ func (r *Run[B]) experiment(f *Failure) Cause {
 	switch {
 	case !restored.equal(followed):
 		return PhasesDiffer
+	case !try(r.path[len(r.Chain)].chain(), true).equal(restored):
+		return FalseSparse
 	case restored.failed:
 		return RefusedBlock
 	case f.Kind == Violated && r.path[len(r.Chain)].state.Equal(restored.state):
 		return FalseInvariant
-	case !try(r.path[len(r.Chain)].chain(), true).equal(restored):
-		return FalseSparse
-	case !r.setup.Place.InMemory() && r.passesInMemory():
+	case r.passesOn(r.setup.Place): // a clock that ticks seldom can hold still for all the repeats
+		return Nondeterminism
+	case !r.setup.Place.InMemory() && r.passesOn(Place{}):
 		return Chainfollow
 	default:
 		return HiddenState
 	}
 }
 
-func (r *Run[B]) passesInMemory() bool {
+func (r *Run[B]) passesOn(p Place) bool {
 	s := r.setup
-	s.Place = Place{}
+	s.Place = p
 	_, err := Verify(r.ctx, s, r.Steps)
 	return err == nil
 }
