@@ -8,9 +8,9 @@ import (
 	"github.com/chainfollow/chainfollow/internal/steps"
 )
 
-// Check runs each law as a subtest, on generated cases, and then one more that
-// fails if the generator gives the laws nothing to find. Under -v it prints what
-// was exercised.
+// Check runs each law as a subtest, on generated cases, and then two more: one
+// fails if the generator gives the laws nothing to find, and one if the backend
+// reads the time of day. Under -v it prints what was exercised.
 //
 // The first failure of each likely cause is shrunk, reported in full, and saved
 // as a scenario file in testdata/laws.
@@ -23,28 +23,26 @@ func Check[B any](t *testing.T, s Suite[B]) {
 	}); err != nil {
 		t.Fatalf("the laws cannot open a database for the backend: %v", err)
 	}
-	var total tally
-	reported := map[steps.Culprit]string{}
-	for _, l := range all[B]() {
-		if l.name == sparseName && !isSparse {
-			continue
-		}
-		t.Run(l.name, func(t *testing.T) {
-			if err := l.search(s, t.Name(), &total, reported); err != nil {
+	run := func(name string, check func(test string) error) {
+		t.Run(name, func(t *testing.T) {
+			if err := check(t.Name()); err != nil {
 				fmt.Fprintln(t.Output(), err)
 				t.Fail()
 			}
 		})
 	}
+	var total tally
+	reported, checkClock := map[steps.Culprit]string{}, watchClock(t.Context(), s)
+	for _, l := range all[B]() {
+		if l.name != sparseName || isSparse {
+			run(l.name, func(test string) error { return l.search(s, test, &total, reported) })
+		}
+	}
 	if t.Failed() {
 		return
 	}
-	t.Run("not_vacuous", func(t *testing.T) {
-		if err := notVacuous(s); err != nil {
-			fmt.Fprintln(t.Output(), err)
-			t.Fail()
-		}
-	})
+	run("not_vacuous", func(string) error { return notVacuous(s) })
+	run("no_clock", func(string) error { return checkClock() })
 	t.Logf("the laws took %d cases through %d databases:\n%s", total.cases, total.databases, total.Stats)
 }
 

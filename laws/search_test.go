@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -208,4 +209,12 @@ func TestAGeneratorThatIgnoresItsSeedIsNamed(t *testing.T) {
 	}
 	require.ErrorContains(t, hunt(t, For(after(withNilDereference), once), "state_machine", 1), unsteadyGenerator)
 	require.NotContains(t, hunt(t, For(after(inMapOrder), bodies), "determinism", 1).Error(), unsteadyGenerator)
+}
+
+func TestAClockOfWholeSecondsIsCaught(t *testing.T) {
+	now := func() string { return fmt.Sprint(time.Now().Unix()) }
+	inRows := watchClock(t.Context(), For(after(func(tx *backend.Tx, _ block) { extra.Put(tx, "seen", now()) }), bodies))
+	inMeta := watchClock(t.Context(), For(after(func(tx *backend.Tx, _ block) { tx.SetMeta("seen", now()) }), bodies))
+	require.Regexp(t, `(?s)^a second later.*extra +"seen".*Likely culprit: nondeterminism`, inRows())
+	require.ErrorContains(t, inMeta(), "a second later")
 }

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -86,11 +87,14 @@ func Restore[B any](ctx context.Context, newBackend func() backend.Backend[B], b
 // An outcome is what blocks lead to.
 type outcome struct {
 	state  State
-	meta   string
+	meta   []byte
 	failed bool
 }
 
 func (o outcome) equal(p outcome) bool { return o.failed == p.failed && o.state.Equal(p.state) }
+
+// same is equal for two outcomes of one phase, whose metadata must agree too.
+func (o outcome) same(p outcome) bool { return o.equal(p) && bytes.Equal(o.meta, p.meta) }
 
 func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B], restored bool) (o outcome, err error) {
 	_, err = Play(ctx, Setup[B]{New: newBackend}, func(r *Run[B]) error {
@@ -107,7 +111,9 @@ func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], bl
 			if err != nil {
 				return err
 			}
-			o.meta = fmt.Sprint(history)
+			for _, e := range history {
+				o.meta = fmt.Appendf(o.meta, "%q", e.Meta)
+			}
 		}
 		state, err := r.snapshot()
 		o.state = state
@@ -115,4 +121,17 @@ func replay[B any](ctx context.Context, newBackend func() backend.Backend[B], bl
 	})
 	o.failed = err != nil
 	return o, err
+}
+
+// Remember follows blocks in a new database, and returns a function that does so
+// again and fails if the rows or the metadata differ.
+func Remember[B any](ctx context.Context, newBackend func() backend.Backend[B], blocks []chain.Block[B]) (again func() error) {
+	want, _ := replay(ctx, newBackend, blocks, false)
+	return func() error {
+		got, err := replay(ctx, newBackend, blocks, false)
+		if got.same(want) {
+			return nil
+		}
+		return &Failure{Kind: Diverged, What: "the same blocks give other rows or metadata", Err: err, Rows: Diff(want.state, got.state)}
+	}
 }

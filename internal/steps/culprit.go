@@ -99,7 +99,7 @@ func (r *Run[B]) experiment(f *Failure) Cause {
 	}
 	restored, followed := try(r.Chain, true), try(r.Chain, false)
 	for range repeats / max(1, len(r.Chain)/100, len(restored.state)/1000) {
-		if again := try(r.Chain, false); !again.equal(followed) || again.meta != followed.meta || !try(r.Chain, true).equal(restored) {
+		if !try(r.Chain, false).same(followed) || !try(r.Chain, true).equal(restored) {
 			return Nondeterminism
 		}
 	}
