@@ -208,9 +208,9 @@ func (r *Run[B]) apply(s Step[B]) error {
 }
 
 func (r *Run[B]) forward(s Step[B]) error {
-	e := chain.Forward(s.Block, r.Tip().Hash, 0)
+	e := chain.Forward(s.Block, r.Tip().Hash, s.Ahead)
 	if s.Restored {
-		e.Ahead = math.MaxUint64
+		e.Ahead = cmp.Or(s.Ahead, math.MaxUint64)
 	}
 	floor := r.Floor
 	if r.advance(s); r.Floor > floor && !s.Restored {

@@ -46,6 +46,9 @@ type Step[B any] struct {
 	chain.Block[B]
 	// Restored has a Forward restored rather than followed.
 	Restored bool
+	// Ahead, unless zero, is what the Runner is told of the blocks that follow. It
+	// must then come to the phase that Restored says.
+	Ahead uint64
 	// Staged leaves a Forward for a later step to commit.
 	Staged bool
 	// Empty says that a Forward changes nothing, so that a clean restore may

@@ -24,6 +24,7 @@ const (
 	Fork           // replace 1+Size blocks, up to the window, by more
 	ShortFork      // the same, by no more
 	DeepFork       // replace more than the window
+	Ambush         // have a healthy endpoint turn Foreign just as it is asked for a first block
 
 	// These act on 1+Size followers from Target on, up to a quarter of them.
 
@@ -59,7 +60,7 @@ var traits = [kinds]struct {
 	name   string
 	weight int
 }{
-	Wait: {"wait", 170}, Fork: {"fork", 50}, ShortFork: {"short-fork", 6}, DeepFork: {"deep-fork", 3},
+	Wait: {"wait", 170}, Fork: {"fork", 50}, ShortFork: {"short-fork", 6}, DeepFork: {"deep-fork", 3}, Ambush: {"ambush", 4},
 	Stop: {"stop", 10}, Start: {"start", 40}, Reset: {"reset", 40}, Crash: {"crash", 15}, FailWrite: {"fail-write", 20},
 	Partition: {"partition", 8}, Heal: {"heal", 30},
 	Refuse: {"refuse", 2}, Silence: {"silence", 3}, Throttle: {"throttle", 2}, Lag: {"lag", 3}, Freeze: {"freeze", 5},
@@ -121,6 +122,11 @@ func (s *sim[B]) act(a Action) error {
 		return nil
 	case a.Kind <= DeepFork:
 		return s.fork(a)
+	case a.Kind == Ambush:
+		if s.ambush == nil {
+			s.ambush = s.inject(a)
+		}
+		return nil
 	case a.Kind >= Refuse:
 		s.afflict(a)
 		return nil
@@ -163,11 +169,25 @@ func (s *sim[B]) afflict(a Action) {
 		case a.Kind == Repair:
 			s.repair(e)
 		default:
-			s.repair(e)
-			e.fault, e.frozen = s.inject(a), s.canonical
-			s.logf("%s: %s", e.name, a.Kind)
+			s.spoil(e, a)
 		}
 		return
+	}
+}
+
+func (s *sim[B]) spoil(e *endpoint, a Action) {
+	s.repair(e)
+	e.fault, e.frozen = s.inject(a), s.canonical
+	s.logf("%s: %s", e.name, a.Kind)
+}
+
+// spring is for an endpoint that is being asked for a follower's first block. It
+// has been identified already, and no parent will show that block to be foreign.
+func (s *sim[B]) spring(e *endpoint) {
+	if s.ambush != nil && e.fault == nil {
+		s.feel(s.ambush)
+		s.ambush = nil
+		s.spoil(e, Action{Kind: Foreign})
 	}
 }
 

@@ -158,6 +158,9 @@ func (n *node[B]) call(c poll.Call) {
 		f.reply = reply{Fault: poll.Failed, Err: errTimeout}
 		s.notice(n.partition, c, &f.reply)
 	} else {
+		if c.Kind == poll.Fetch && n.db.Tip().IsOrigin() {
+			s.spring(e)
+		}
 		br := s.branchOf(e, n.random)
 		f.reply = e.answer(br, c, s.window)
 		s.notice(e.fault, c, &f.reply)
@@ -207,7 +210,8 @@ func (n *node[B]) rollBack(to *block) (died bool, err error) {
 
 func (n *node[B]) forward(run *poll.Step[[]*block]) (died bool, err error) {
 	for i, b := range run.Bodies {
-		step := steps.Step[B]{Kind: steps.Forward, Block: n.sim.whole(b), Restored: run.Ahead(i) >= uint64(n.sim.window)}
+		step := steps.Step[B]{Kind: steps.Forward, Block: n.sim.whole(b), Ahead: run.Ahead(i)}
+		step.Restored = step.Ahead >= uint64(n.sim.window) // for the model, which the Runner is held to
 		if i == len(run.Bodies)-1 && n.crash == nil {
 			return n.commit(step)
 		}

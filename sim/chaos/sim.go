@@ -32,6 +32,7 @@ type sim[B any] struct {
 	*tree[B]
 	endpoints []*endpoint
 	nodes     []*node[B]
+	ambush    *fault // that is waiting for a follower at the origin
 	report    Report
 
 	step int
@@ -151,6 +152,7 @@ func (s *sim[B]) behind() (nodes []*node[B]) {
 // deep, so those that stop are started again at each step.
 func (s *sim[B]) sweep() error {
 	s.logf("the final sweep begins")
+	s.ambush = nil
 	for _, e := range s.endpoints {
 		s.repair(e)
 	}

@@ -110,6 +110,12 @@ func TestHiddenStateIsFoundByEachFaultThatExposesIt(t *testing.T) {
 	}
 }
 
+func TestAnEndpointThatChangesChainAtTheFirstBlockIsFoundOut(t *testing.T) {
+	r, err := chaos.Play(t.Context(), traffic.Workload, chaos.Config{Nodes: 1}, append([]chaos.Action{{Kind: chaos.Ambush}}, program()...))
+	require.NoError(t, err)
+	assert.Equal(t, chaos.Tally{Injected: 1, Felt: 1}, r.Faults[chaos.Ambush])
+}
+
 func TestAPanicIsAFailure(t *testing.T) {
 	w := forgetful
 	w.Body = func(*rand.Rand, *backend.View) struct{} { panic("no body") }
