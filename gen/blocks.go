@@ -29,6 +29,8 @@ type Blocks[B any] struct {
 	Body func(t *rapid.T, at Place[B]) B
 	// Dense has no slot skipped, and all branches of the origin start at one slot.
 	Dense bool
+	// First, if set, is the slot of every first block.
+	First *uint64
 }
 
 // maxBlocks is the most blocks in a generated tree, or events in a sequence.
@@ -53,6 +55,8 @@ func (g Blocks[B]) Next(t *rapid.T, ancestors, elders []chain.Block[B]) (b chain
 		return b, false
 	case len(ancestors) > 0:
 		b.Slot = parent.Slot + 1
+	case g.First != nil:
+		b.Slot, skip = *g.First, 0
 	case len(elders) > 0:
 		b.Slot = elders[0].Slot
 	default:

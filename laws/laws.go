@@ -283,7 +283,7 @@ func sparse[B any]() law[B] {
 				s.add(steps.Step[B]{Kind: steps.Forward, Block: b, Empty: true, Restored: s.maybe()})
 			}
 			for _, b := range gen.ResolveCanonical(events) {
-				if tip := s.Tip(); b.Slot > 0 && (tip.IsOrigin() || b.Slot-1 > tip.Slot) {
+				if tip := s.Tip(); b.Slot > 0 && (tip.IsOrigin() && s.suite.blocks.First == nil || !tip.IsOrigin() && b.Slot-1 > tip.Slot) {
 					empty(b.Slot - 1)
 				}
 				s.follow(b)

@@ -35,6 +35,7 @@ func TestSoundBackendsPass(t *testing.T) {
 	t.Run("own inverse", func(t *testing.T) {
 		Check(t, For(inverter{spoil: func(undo body) body { return undo }}, bodies).Dense().Window(2).Cases(cases))
 	})
+	t.Run("every height from its genesis", func(t *testing.T) { Check(t, For(heights{}, bodies).Dense().From(7).Cases(cases)) })
 	t.Run("genesis and cache", func(t *testing.T) {
 		Check(t, ForNew(func() *seededCache { return new(seededCache) }, bodies).Invariant("last write wins", lastWriteWins).Cases(cases))
 	})
@@ -102,4 +103,24 @@ func TestMalformedEventsAreNotBlamedOnTheBackend(t *testing.T) {
 	} {
 		require.Regexp(t, want, EventsEqualCanonical(For(kv{}, bodies), []chain.Event[body]{first, second}))
 	}
+}
+
+// heights refuses a chain that does not go on from its genesis, at slot 6.
+type heights struct{ kv }
+
+func (heights) Genesis(_ context.Context, tx *backend.Tx) error {
+	extra.Put(tx, "next", "7")
+	return nil
+}
+
+func (heights) Schema() backend.Schema {
+	return backend.Schema{Name: "heights", Tables: backend.Tables(rows, extra)}
+}
+
+func (h heights) Apply(tx *backend.Tx, b block) error {
+	if next, _ := extra.Get(tx, "next"); next != fmt.Sprint(b.Slot) {
+		return fmt.Errorf("block %s is missing", next)
+	}
+	extra.Put(tx, "next", fmt.Sprint(b.Slot+1))
+	return h.kv.Apply(tx, b)
 }

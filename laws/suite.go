@@ -89,6 +89,13 @@ func (s Suite[B]) Dense() Suite[B] {
 	return s
 }
 
+// From has generated chains start at a slot, for a backend that needs to begin
+// where its genesis ends. Otherwise they start anywhere, even near 2^64.
+func (s Suite[B]) From(slot uint64) Suite[B] {
+	s.blocks.First = &slot
+	return s
+}
+
 // Empty tells the law [Sparse] the body of a block that holds nothing for the
 // source's filter, if that is not the zero value.
 func (s Suite[B]) Empty(body func(chain.Point) B) Suite[B] {
