@@ -3,8 +3,10 @@ package laws
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
+	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/internal/steps"
 )
 
@@ -16,9 +18,9 @@ import (
 // as a scenario file in testdata/laws.
 func Check[B any](t *testing.T, s Suite[B]) {
 	t.Helper()
-	var isSparse bool
+	var schema backend.Schema
 	if _, err := steps.Play(t.Context(), s.setup, func(r *steps.Run[B]) error {
-		isSparse = r.Schema().Sparse
+		schema = r.Schema()
 		return nil
 	}); err != nil {
 		t.Fatalf("the laws cannot open a database for the backend: %v", err)
@@ -34,7 +36,7 @@ func Check[B any](t *testing.T, s Suite[B]) {
 	var total tally
 	reported, checkClock := map[steps.Culprit]string{}, watchClock(t.Context(), s)
 	for _, l := range all[B]() {
-		if l.name != sparseName || isSparse {
+		if l.name != sparseName || schema.Sparse {
 			run(l.name, func(test string) error { return l.search(s, test, &total, reported) })
 		}
 	}
@@ -44,6 +46,11 @@ func Check[B any](t *testing.T, s Suite[B]) {
 	run("not_vacuous", func(string) error { return notVacuous(s) })
 	run("no_clock", func(string) error { return checkClock() })
 	t.Logf("the laws took %d cases through %d databases:\n%s", total.cases, total.databases, total.Stats)
+	for _, table := range schema.Tables {
+		if !slices.Contains(total.Tables, table.Name()) {
+			t.Logf("no generated block changed the table %s, so the code that writes it is untested", table.Name())
+		}
+	}
 }
 
 // vacuityTrees is how many trees a generator gets to show that it is of use.

@@ -53,5 +53,7 @@ func TestCheckAsAUserSeesIt(t *testing.T) {
 	require.NotContains(t, again, "broken too")
 
 	require.Regexp(t, `Replay: .* -rapid.failfile="testdata/rapid/.*\.fail"\n`, inChild(t, "stale", dir, "-test.run="+replay[1]))
-	require.Regexp(t, `FAIL: .*/not_vacuous.*\n +the laws prove nothing`, inChild(t, "idle", dir, "-test.short"))
+	idle := inChild(t, "idle", dir, "-test.short")
+	require.Regexp(t, `FAIL: .*/not_vacuous.*\n +the laws prove nothing`, idle)
+	require.Contains(t, idle, "no generated block changed the table rows")
 }

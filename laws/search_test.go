@@ -165,6 +165,7 @@ func TestEachKindOfEventIsExercised(t *testing.T) {
 	var total tally
 	require.NoError(t, machine[body]().search(For(kv{}, bodies), t.Name(), &total, nil))
 	require.NotRegexp(t, `\b0 `, total.String())
+	require.Equal(t, []string{"rows"}, total.Tables, "kv never writes its other table")
 }
 
 func BenchmarkLaws(b *testing.B) {

@@ -1,6 +1,10 @@
 package steps
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
 
 // Stats count what runs exercised.
 type Stats struct {
@@ -13,6 +17,8 @@ type Stats struct {
 	// FullRollbacks are as deep as the window.
 	Rollbacks, FullRollbacks, Refusals       int
 	Restarts, Crashes, FailedCommits, Resets int
+	// Tables names those in which a block changed a row.
+	Tables []string
 }
 
 func (s *Stats) count(k Kind, refused Refusal) {
@@ -46,6 +52,7 @@ func (n *node[B]) tally(s *Stats) {
 		return
 	}
 	changes(n.parent.state, n.state, func(from, to *Row) {
+		s.touch(cmp.Or(from, to).Table.Name())
 		switch {
 		case from == nil:
 			s.Inserts++
@@ -57,6 +64,14 @@ func (n *node[B]) tally(s *Stats) {
 	})
 }
 
+func (s *Stats) touch(tables ...string) {
+	for _, name := range tables {
+		if !slices.Contains(s.Tables, name) {
+			s.Tables = append(s.Tables, name)
+		}
+	}
+}
+
 func (s *Stats) fields() []*int {
 	return []*int{
 		&s.Blocks, &s.Prunes, &s.Inserts, &s.Overwrites, &s.Deletes, &s.Forks, &s.DifferingForks,
@@ -66,6 +81,7 @@ func (s *Stats) fields() []*int {
 
 // Add adds the counts of o.
 func (s *Stats) Add(o Stats) {
+	s.touch(o.Tables...)
 	theirs := o.fields()
 	for i, n := range s.fields() {
 		*n += *theirs[i]
