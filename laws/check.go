@@ -34,7 +34,7 @@ func Check[B any](t *testing.T, s Suite[B]) {
 		})
 	}
 	var total tally
-	reported, checkClock := map[steps.Culprit]string{}, watchClock(t.Context(), s)
+	reported, checkClock := map[steps.Cause]string{}, watchClock(t.Context(), s)
 	for _, l := range all[B]() {
 		if l.name != sparseName || schema.Sparse {
 			run(l.name, func(test string) error { return l.search(s, test, &total, reported) })

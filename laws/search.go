@@ -48,7 +48,7 @@ const flakyTries = 20
 type search[B any] struct {
 	law      law[B]
 	suite    Suite[B]
-	reported map[steps.Culprit]string // the law that each was reported for
+	reported map[steps.Cause]string // the law that each was reported for
 
 	tally    tally
 	tries    int
@@ -107,11 +107,11 @@ func (s *search[B]) try(p plan[B]) *violation[B] {
 		return nil
 	case s.found == nil:
 		culprit, _ := v.blame()
-		if first, ok := s.reported[culprit]; ok {
+		if first, ok := s.reported[culprit.Cause]; ok {
 			s.ended = fmt.Errorf("The law %s is broken too, likely by the same culprit as %s.", s.law.name, first) //nolint:revive,staticcheck // a report, not to be wrapped
 			return nil
 		}
-		if s.reported[culprit] = s.law.name; culprit.Cause == steps.Nondeterminism {
+		if s.reported[culprit.Cause] = s.law.name; culprit.Cause == steps.Nondeterminism {
 			s.tries = flakyTries
 		}
 	case v.failure.Kind != s.found.failure.Kind:
@@ -124,7 +124,7 @@ const unsteadyGenerator = `The generator made other bodies from the same seed, s
 not replay. Have it draw only with rapid, and sort the keys of a map before it draws one.`
 
 // search returns the report of a failure, for the test of the given name.
-func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[steps.Culprit]string) error {
+func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[steps.Cause]string) error {
 	s, log := &search[B]{law: l, suite: suite, reported: reported, tries: 1}, &rapidLog{name: test}
 	err := steps.Guard(func() error {
 		rapid.Check(log, s.property)

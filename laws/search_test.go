@@ -36,7 +36,7 @@ func hunt[B any](t *testing.T, s Suite[B], name string, seed int) error {
 	setFlag(t, "test.short", false)          // what is caught is promised of the default number of cases
 	setFlag(t, "rapid.seed", seed*1_000_003) // far apart, since rapid counts up from it
 	i := slices.IndexFunc(all[B](), func(l law[B]) bool { return l.name == name })
-	return all[B]()[i].search(s, "TestX/"+name, new(tally), map[steps.Culprit]string{})
+	return all[B]()[i].search(s, "TestX/"+name, new(tally), map[steps.Cause]string{})
 }
 
 var saved = filepath.Join("testdata", "laws", "*.yaml")
@@ -218,4 +218,18 @@ func TestAClockOfWholeSecondsIsCaught(t *testing.T) {
 	inMeta := watchClock(t.Context(), For(after(func(tx *backend.Tx, _ block) { tx.SetMeta("seen", now()) }), bodies))
 	require.Regexp(t, `(?s)^a second later.*extra +"seen".*Likely culprit: nondeterminism`, inRows())
 	require.ErrorContains(t, inMeta(), "a second later")
+}
+
+func TestOneCauseHasOneReportWhetherRowsOrMetadataShowIt(t *testing.T) {
+	t.Chdir(t.TempDir())
+	inMeta := func() backend.Backend[body] {
+		n := 0
+		return after(func(tx *backend.Tx, _ block) {
+			n++
+			tx.SetMeta("blocks", fmt.Sprint(n))
+		})
+	}
+	reported := map[steps.Cause]string{}
+	require.ErrorContains(t, swap[body]().search(ForNew(inMeta, bodies), "a", new(tally), reported), "Likely culprit: hidden state.")
+	require.ErrorContains(t, swap[body]().search(ForNew(newStaleCache, bodies), "b", new(tally), reported), "is broken too")
 }
