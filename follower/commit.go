@@ -24,7 +24,7 @@ type Commit struct {
 // A committer has at most one commit under way, beside which the next blocks run.
 type committer struct {
 	writer  store.Writer
-	landed  func(Commit, error) // called on the commit's own goroutine
+	landed  func(Commit, error) // called before the commit counts as over
 	changed bool                // there is something to commit
 	next    Commit
 	flight  *flight
@@ -69,24 +69,33 @@ func (c *committer) abandon(err error) error {
 }
 
 // Commit returns once all that was staged is on disk.
-func (r *Runner[B]) Commit() error {
-	if err := r.flush(); err != nil {
-		return err
-	}
-	return r.wait()
-}
+func (r *Runner[B]) Commit() error { return r.commit() }
 
-// flush waits for the commit under way, and starts the next.
-func (r *Runner[B]) flush(records ...store.Write) error {
+func (r *Runner[B]) commit(records ...store.Write) error {
 	if err := r.wait(); err != nil || !r.changed {
 		return err
 	}
+	r.take(records)()
+	return r.wait()
+}
+
+// flush is commit without waiting for the disk.
+func (r *Runner[B]) flush() error {
+	if err := r.wait(); err != nil || !r.changed {
+		return err
+	}
+	go r.take(nil)()
+	return nil
+}
+
+// take returns the function that commits what is staged, and counts it as under way.
+func (r *Runner[B]) take(records []store.Write) func() {
 	r.head.span = r.log.Span()
 	rows, inverse := append(append(r.buffer.Take(), r.head.write()), records...), r.log.Take()
 	commit, f := r.next, &flight{done: make(chan struct{})}
 	commit.Tip, commit.Phase = r.Tip(), r.head.phase
 	r.changed, r.next, r.flight = false, Commit{}, f
-	go func() {
+	return func() {
 		defer close(f.done)
 		start := time.Now()
 		if err := r.writer.Commit(store.Batch{store.State: state.Sorted(rows), store.Inverse: inverse}); err != nil {
@@ -94,6 +103,5 @@ func (r *Runner[B]) flush(records ...store.Write) error {
 		}
 		commit.Took = time.Since(start)
 		r.landed(commit, f.err)
-	}()
-	return nil
+	}
 }

@@ -88,11 +88,15 @@ func (r *Runner[B]) rollBack(p chain.Point) error {
 	if err := r.Commit(); err != nil {
 		return err
 	}
-	// Verification has to see what the store really holds, not what is cached.
-	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
 	tip := r.Tip()
-	if err = r.undo(depth); err != nil {
-		r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
+	for left := depth; left > 0 && err == nil; {
+		var undone int
+		if undone, err = r.undo(left); err == nil {
+			if left -= undone; left == 0 {
+				r.next.RolledBack = depth
+			}
+			err = r.Commit()
+		}
 	}
 	if r.Tip() == tip || r.failed != nil {
 		return err
@@ -100,25 +104,22 @@ func (r *Runner[B]) rollBack(p chain.Point) error {
 	return either(err, r.init())
 }
 
-// undo commits once, unless memory makes it commit at verified blocks between.
-func (r *Runner[B]) undo(depth int) error {
-	invert := func(part int, inverse []byte) error { return r.program.invert(r.buffer, part, inverse) }
-	undone := 0 // since the last commit
-	for n := 1; n <= depth; n++ {
-		if err := r.log.Below(undone).Undo(r.writer, r.buffer, invert); err != nil {
-			return err
+// undo stages the rollback of depth blocks, or of as many as fit in one commit,
+// and nothing if any of those fails its verification.
+func (r *Runner[B]) undo(depth int) (undone int, err error) {
+	// Verification has to see what the store really holds, not what is cached.
+	scratch := state.NewBuffer(r.writer, r.config.Memory, false)
+	invert := func(part int, inverse []byte) error { return r.program.invert(scratch, part, inverse) }
+	for undone < depth && (undone == 0 || !scratch.Full(0)) {
+		if err := r.log.Below(undone).Undo(r.writer, scratch, invert); err != nil {
+			return 0, err
 		}
-		if undone++; n < depth && !r.buffer.Spent() {
-			continue
-		}
-		if n == depth {
-			r.next.RolledBack = depth
-		}
-		r.log.Pop(undone)
-		r.changed, undone = true, 0
-		if err := r.Commit(); err != nil {
-			return err
-		}
+		undone++
 	}
-	return nil
+	for _, w := range scratch.Take() {
+		r.buffer.Set(r.buffer.Row(w.Key), w.Value)
+	}
+	r.log.Pop(undone)
+	r.changed = true
+	return undone, nil
 }

@@ -143,10 +143,7 @@ func (r *Runner[B]) setIdentity(id Identity) error {
 		return err
 	}
 	r.id, r.head.identity, r.changed = id, checksum, true
-	if err := r.flush(record); err != nil {
-		return err
-	}
-	return r.wait()
+	return r.commit(record)
 }
 
 // init tells the backend to rebuild what it keeps in memory. If that fails, it

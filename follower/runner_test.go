@@ -307,6 +307,19 @@ func TestABlockCostsTheSameAfterMuchPruning(t *testing.T) {
 	require.Equal(t, uint64(10), width, "nor may an open look beyond the points that are held")
 }
 
+func TestARollbackKeepsTheCache(t *testing.T) {
+	s := &spy{Store: memory.New()}
+	extend(t, open(t, s, 5), 0, "a=1 b=1")
+	r := open(t, s, 5)
+	fork := extend(t, r, 0, "a+2 b+2")
+	extend(t, r, 0, "b+3")
+	require.NoError(t, r.RollBack(fork))
+	reads := s.reads.Load()
+	extend(t, r, 0, "a+4 b+4")
+	require.Equal(t, reads, s.reads.Load())
+	require.Equal(t, rows{"a": "124", "b": "124"}, stateOf(t, r))
+}
+
 func TestPointsThatArePrunedBeforeACommitCostNoWrite(t *testing.T) {
 	s := &spy{Store: memory.New()}
 	r, err := follower.Open(t.Context(), s, scripted, follower.Config{Window: 2, Memory: 1 << 20})

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -56,11 +57,13 @@ func threeWay(ctx context.Context, b *bench, name string, ours, theirs, pebbled 
 
 var depths = []int{1, 10, 100}
 
+const blocksPerDepth = 200
+
 // rollBacks follows and takes back blocks of utxo, whose state keeps growing.
 func rollBacks(ctx context.Context, b *bench) error {
 	var undone [2]outcome
 	for i, size := range []int{500, 5000} {
-		events := utxo.chain(size+depths[len(depths)-1], atTip)
+		events := utxo.chain(size+len(depths)*blocksPerDepth, atTip)
 		for j := range size {
 			events[j].Ahead = deep
 		}
@@ -87,18 +90,13 @@ func thereAndBack(state, more []chain.Event[work]) side {
 		if err := r.Apply(state...); err != nil {
 			return outcome{}, err
 		}
-		before, err := r.digest()
-		if err != nil {
-			return outcome{}, err
-		}
 		var back, there []figure
-		for _, depth := range depths {
+		for i, depth := range depths {
 			var forward, backward time.Duration
-			rounds, fork := 200/depth, r.Tip()
-			for range rounds {
-				start := time.Now()
-				for i := range depth {
-					if err := r.apply(&more[i]); err != nil {
+			for blocks := range slices.Chunk(more[i*blocksPerDepth:][:blocksPerDepth], depth) {
+				fork, start := r.Tip(), time.Now()
+				for j := range blocks {
+					if err := r.apply(&blocks[j]); err != nil {
 						return outcome{}, err
 					}
 				}
@@ -107,14 +105,14 @@ func thereAndBack(state, more []chain.Event[work]) side {
 					return outcome{}, err
 				}
 				forward, backward = forward+turn.Sub(start), backward+time.Since(turn)
+				if err := r.Apply(blocks...); err != nil { // so that each round has new ones
+					return outcome{}, err
+				}
 			}
-			name := fmt.Sprintf("depth %d", depth)
-			back, there = append(back, elapsed(name, backward/time.Duration(rounds))), append(there, elapsed(name, forward/time.Duration(rounds)))
+			name, rounds := fmt.Sprintf("depth %d", depth), time.Duration(blocksPerDepth/depth)
+			back, there = append(back, elapsed(name, backward/rounds)), append(there, elapsed(name, forward/rounds))
 		}
-		after, err := r.digest()
-		if err == nil && after != before {
-			err = fmt.Errorf("the rollbacks left state %s, not %s", after, before)
-		}
-		return outcome{after, append(back, there...)}, err
+		digest, err := r.digest()
+		return outcome{digest, append(back, there...)}, err
 	}
 }

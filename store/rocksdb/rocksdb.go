@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 
 	"github.com/linxGnu/grocksdb"
 
@@ -35,11 +36,14 @@ const commonOptions = `
 	max_manifest_file_size=16777216; max_total_wal_size=134217728;
 	bytes_per_sync=1048576; allow_concurrent_memtable_write=false;
 	compression=kLZ4Compression; max_bytes_for_level_base=536870912;
-	level0_slowdown_writes_trigger=24; level0_stop_writes_trigger=28;
+	level0_slowdown_writes_trigger=40; level0_stop_writes_trigger=48;
 	memtable_op_scan_flush_trigger=10000;`
 
+// State's memtables are small, since inserting into a skip list that has outgrown
+// the processor's cache takes twice as long. Several are flushed as one file.
 var familyOptions = [store.Columns]string{
-	store.State: `write_buffer_size=33554432; max_write_buffer_number=3; level0_file_num_compaction_trigger=8;
+	store.State: `write_buffer_size=4194304; min_write_buffer_number_to_merge=4; max_write_buffer_number=7;
+		level0_file_num_compaction_trigger=16;
 		memtable_whole_key_filtering=true; memtable_prefix_bloom_size_ratio=0.02;`,
 	store.Inverse: `write_buffer_size=16777216; max_write_buffer_number=2;`,
 }
@@ -51,7 +55,8 @@ type database struct {
 	families   []*grocksdb.ColumnFamilyHandle
 	options    []*grocksdb.Options
 	durably    *grocksdb.WriteOptions
-	logged     int      // the weight of the commits that went through the log
+	logged     int // the weight of the commits that went through the log
+	warming    sync.WaitGroup
 	destructor []func() // of each object in C's heap, in order of creation
 }
 
@@ -93,7 +98,7 @@ func (d *database) open(mode store.Mode) (err error) {
 	if mode == store.Read {
 		return nil
 	}
-	return d.removeSortedFile()
+	return d.removeSortedFiles()
 }
 
 func (d *database) configure(mode store.Mode) error {
@@ -132,6 +137,7 @@ func (d *database) Snapshot() (guard.Snapshot, error) { return d.snapshot(), nil
 func (d *database) Writer(context.Context) (guard.Writer, error) { return d, nil }
 
 func (d *database) Close() error {
+	d.warming.Wait()
 	if d.logged >= guard.BulkWeight {
 		wait := grocksdb.NewDefaultFlushOptions()
 		defer wait.Destroy()

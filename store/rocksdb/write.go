@@ -3,14 +3,17 @@
 package rocksdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/linxGnu/grocksdb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
@@ -26,13 +29,21 @@ func (d *database) Commit(b store.Batch) error {
 	return d.log(b, state+inverse, d.durably)
 }
 
+// ingest builds two files side by side, so that one is compressed while the other
+// waits for the disk, and adds both in one atomic step.
 func (d *database) ingest(writes []store.Write) (err error) {
-	defer func() {
-		if removal := d.removeSortedFile(); err == nil {
-			err = removal
-		}
-	}()
-	if err := d.writeSortedFile(writes); err != nil {
+	defer func() { err = cmp.Or(err, d.removeSortedFiles()) }()
+	var paths []string
+	var building errgroup.Group
+	for half := range slices.Chunk(writes, (len(writes)+1)/2) {
+		path := d.sortedFiles()[len(paths)]
+		paths = append(paths, path)
+		building.Go(func() error { return d.writeSortedFile(path, half) })
+	}
+	if err := building.Wait(); err != nil {
+		return err
+	}
+	if err := d.warm(paths); err != nil {
 		return err
 	}
 	// Ingestion ignores RocksDB's write stalls, and could outrun compaction for
@@ -48,40 +59,52 @@ func (d *database) ingest(writes []store.Write) (err error) {
 	options := grocksdb.NewDefaultIngestExternalFileOptions()
 	defer options.Destroy()
 	options.SetMoveFiles(true)
-	return d.db.IngestExternalFileCF(d.families[store.State], []string{d.sortedFile()}, options)
+	return d.db.IngestExternalFileCF(d.families[store.State], paths, options)
 }
 
-func (d *database) writeSortedFile(writes []store.Write) error {
+func (d *database) writeSortedFile(path string, writes []store.Write) error {
 	env := grocksdb.NewDefaultEnvOptions()
 	defer env.Destroy()
 	w := grocksdb.NewSSTFileWriter(env, d.options[store.State])
 	defer w.Destroy()
-	if err := w.Open(d.sortedFile()); err != nil {
+	if err := w.Open(path); err != nil {
 		return err
 	}
 	if err := addToFile(w, writes); err != nil {
 		return err
 	}
-	if err := w.Finish(); err != nil {
-		return err
-	}
-	// The writer evicts its file from the page cache, although the newest rows are
-	// the ones most often read. One pass brings it back faster than those reads would.
-	f, err := os.Open(d.sortedFile())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(io.Discard, f)
-	return errors.Join(err, f.Close())
+	return w.Finish()
 }
 
-func (d *database) sortedFile() string { return filepath.Join(d.dir, "ingest.tmp") }
+// warm reads new files in the background. Their writer has evicted them from the
+// page cache, although the newest rows are the ones most often read, and one pass
+// brings them back faster than those reads would.
+func (d *database) warm(paths []string) error {
+	d.warming.Wait()
+	for _, path := range paths {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		d.warming.Go(func() {
+			defer f.Close()
+			_, _ = io.Copy(io.Discard, f) // a read that matters will meet any error itself
+		})
+	}
+	return nil
+}
 
-// removeSortedFile must precede any reuse of the name: after a crash the file
+func (d *database) sortedFiles() [2]string {
+	return [2]string{filepath.Join(d.dir, "ingest-0.tmp"), filepath.Join(d.dir, "ingest-1.tmp")}
+}
+
+// removeSortedFiles must precede any reuse of the names: after a crash a file
 // may be a hard link to a live table.
-func (d *database) removeSortedFile() error {
-	if err := os.Remove(d.sortedFile()); !errors.Is(err, fs.ErrNotExist) {
-		return err
+func (d *database) removeSortedFiles() error {
+	for _, path := range d.sortedFiles() {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
 }
