@@ -18,6 +18,8 @@ const (
 	idleNearHead = time.Millisecond
 	idleBehind   = 250 * time.Millisecond
 	nearHead     = 16 // slots
+
+	followedBatch = 8 << 20 // bytes
 )
 
 // A driver feeds a Runner from a source, and decides when it commits.
@@ -67,8 +69,7 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		// An engine commits restored blocks fastest with no inverse ops beside them.
-		if d.runner.Phase() == backend.Restoring && d.runner.phaseOf(&events[i]) == backend.Following && !d.runner.busy() {
+		if d.worthCommitting(&events[i]) && !d.runner.busy() {
 			_ = d.runner.flush() // stage returns its error
 		}
 		if err := d.runner.stage(&events[i]); err != nil {
@@ -82,6 +83,14 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 		d.idle.Reset(idleNearHead)
 	}
 	return nil
+}
+
+// worthCommitting reports whether a commit should start before e. Restored blocks
+// commit fastest with no inverse ops beside them. Followed ones cost an engine
+// more, so they start early, which leaves little to wait for at the head.
+func (d *driver[B]) worthCommitting(e *chain.Event[B]) bool {
+	r := d.runner
+	return r.phaseOf(e) == backend.Following && (r.Phase() == backend.Restoring || r.buffer.Pending() >= followedBatch)
 }
 
 // commitOnTime starts a commit itself, unless apply, which may hold the lock for

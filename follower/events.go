@@ -109,9 +109,8 @@ func (r *Runner[B]) rollBack(p chain.Point) error {
 func (r *Runner[B]) undo(depth int) (undone int, err error) {
 	// Verification has to see what the store really holds, not what is cached.
 	scratch := state.NewBuffer(r.writer, r.config.Memory, false)
-	invert := func(part int, inverse []byte) error { return r.program.invert(scratch, part, inverse) }
 	for undone < depth && (undone == 0 || !scratch.Full(0)) {
-		if err := r.log.Below(undone).Undo(r.writer, scratch, invert); err != nil {
+		if err := r.program.undo(r.log.Below(undone), r.writer, scratch); err != nil {
 			return 0, err
 		}
 		undone++

@@ -13,9 +13,6 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// pastMemory is the budget of one view of a past point. Its rows get half.
-const pastMemory = 256 << 20
-
 // A Reader reads what has been committed to a database, without blocking its
 // writer. It is safe for concurrent use.
 type Reader struct {
@@ -23,6 +20,7 @@ type Reader struct {
 	schema  *schema
 	checked atomic.Uint64 // the checksum of an identity that matches the schema
 	commit  atomic.Pointer[chan struct{}]
+	pasts   pasts
 }
 
 // NewReader returns a reader of b's tables in s. It needs no follower. Its views
@@ -37,8 +35,8 @@ func NewReader[B any](s store.Store, b backend.Backend[B]) (*Reader, error) {
 
 func newReader(s store.Store, schema *schema) *Reader { return &Reader{store: s, schema: schema} }
 
-// atSpan calls read with a snapshot that holds the schema's tables.
-func (r *Reader) atSpan(read func(store.Reader, rollback.Span) error) error {
+// atState calls read with a snapshot that holds the schema's tables.
+func (r *Reader) atState(read func(store.Reader, head) error) error {
 	return atHead(r.store, func(from store.Reader, h head) error {
 		if err := h.readable(); err != nil {
 			return err
@@ -53,14 +51,14 @@ func (r *Reader) atSpan(read func(store.Reader, rollback.Span) error) error {
 			}
 			r.checked.Store(h.identity)
 		}
-		return read(from, h.span)
+		return read(from, h)
 	})
 }
 
 // History returns the rollback points, oldest first.
 func (r *Reader) History() (entries []rollback.Entry, err error) {
-	err = r.atSpan(func(from store.Reader, span rollback.Span) error {
-		return span.Walk(from, func(e rollback.Entry) bool {
+	err = r.atState(func(from store.Reader, h head) error {
+		return h.span.Walk(from, func(e rollback.Entry) bool {
 			entries = append(entries, e)
 			return true
 		})
@@ -78,42 +76,23 @@ func (r *Reader) View(read func(*backend.View) error) error { return r.ViewAt(At
 // since. It refuses other points with [rollback.ErrTooDeep] or
 // [rollback.ErrNotHeld], and changes of over 128 MiB with [ErrTooFarBack].
 func (r *Reader) ViewAt(at At, read func(*backend.View) error) error {
-	return r.atSpan(func(from store.Reader, span rollback.Span) (err error) {
-		point, later, err := at.find(from, span)
+	return r.atState(func(from store.Reader, h head) (err error) {
+		point, later, err := at.find(from, h.span)
+		if err == nil && len(later) > 0 {
+			from, err = r.pastOf(from, h, later)
+		}
 		if err != nil {
 			return fmt.Errorf("read at %s: %w", at, err)
 		}
 		session := state.NewSession(r.schema.layout)
-		if len(later) == 0 {
-			session.BeginRead(from)
-		} else {
-			past, err := r.undo(from, later)
-			if err != nil {
-				return fmt.Errorf("read at %s: %w", at, err)
-			}
-			session.Begin(past)
-		}
+		session.BeginRead(from)
+		session.SetPoint(point)
 		defer func() {
 			_, first := session.End()
 			err = cmp.Or(first, err)
 		}()
-		session.SetPoint(point)
 		return read((*backend.View)(session))
 	})
-}
-
-func (r *Reader) undo(from store.Reader, entries []rollback.Entry) (*state.Buffer, error) {
-	past := state.NewBuffer(from, pastMemory, false)
-	invert := func(part int, inverse []byte) error { return r.schema.invert(past, part, inverse) }
-	for _, e := range entries {
-		if past.Spent() {
-			return nil, ErrTooFarBack
-		}
-		if err := e.Undo(from, past, invert); err != nil {
-			return nil, err
-		}
-	}
-	return past, nil
 }
 
 // An At picks a point in the window. Its zero value is the tip.

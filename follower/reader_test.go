@@ -3,6 +3,8 @@ package follower_test
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
@@ -104,6 +107,58 @@ func TestViewAt(t *testing.T) {
 	expect(follower.AtPoint(chain.Point{Slot: 20, Hash: "other"}), "", rollback.ErrNotHeld)
 	expect(follower.AtPoint(chain.Point{Slot: 25, Hash: "h"}), "", rollback.ErrNotHeld)
 	expect(follower.AtPoint(chain.Point{}), "", rollback.ErrTooDeep)
+}
+
+// Every block has the same hash here, as if a mended backend applied it again.
+func TestAViewOfThePastEqualsTheStateThen(t *testing.T) {
+	keys := []string{"a", "b", "c", "d"}
+	key := rapid.SampledFrom(keys)
+	body := rapid.SliceOf(rapid.SampledFrom([]string{"a=1", "a=", "-a", "b=1", "b+2", "-b", "c=1", "-c", "d=1", "-d"}))
+	rapid.Check(t, func(rt *rapid.T) {
+		r := open(t, memory.New(), 10)
+		states := []rows{{}}
+		read := func(rt *rapid.T, v *backend.View, want rows) {
+			from, before, limit := key.Draw(rt, "from"), key.Draw(rt, "before")+"x", rapid.IntRange(1, 4).Draw(rt, "limit")
+			scan, order := kv.Scan(v).From(from).Before(before), slices.Sorted(maps.Keys(want))
+			if rapid.Bool().Draw(rt, "reverse") {
+				scan = scan.Reverse()
+				slices.Reverse(order)
+			}
+			order = slices.DeleteFunc(order, func(k string) bool { return k < from || k >= before })
+			var got []string
+			for k, value := range scan.All() {
+				require.Equal(rt, want[k], value)
+				if got = append(got, k); len(got) == limit {
+					break
+				}
+			}
+			require.Equal(rt, strings.Join(order[:min(limit, len(order))], " "), strings.Join(got, " "))
+			values, found := kv.GetMany(v, keys)
+			for i, k := range keys {
+				value, ok := want[k]
+				require.Equal(rt, fmt.Sprint(value, ok, ok), fmt.Sprint(values[i], found[i], kv.Has(v, k)))
+			}
+		}
+		rt.Repeat(map[string]func(*rapid.T){
+			"forward": func(rt *rapid.T) {
+				b := chain.Block[string]{Slot: uint64(len(states)), Hash: "h", Body: strings.Join(body.Draw(rt, "body"), " ")}
+				require.NoError(rt, r.Apply(chain.Forward(b, r.Tip().Hash, 0)))
+				states = append(states, stateOf(t, r))
+			},
+			"back": func(rt *rapid.T) {
+				depth := min(1, len(r.Points())-1)
+				require.NoError(rt, r.RollBack(r.Points()[depth]))
+				states = states[:len(states)-depth]
+			},
+			"": func(rt *rapid.T) {
+				depth := rapid.IntRange(0, len(r.Points())-1).Draw(rt, "depth")
+				require.NoError(rt, r.Reader().ViewAt(follower.AtDepth(depth), func(v *backend.View) error {
+					read(rt, v, states[len(states)-1-depth])
+					return nil
+				}))
+			},
+		})
+	})
 }
 
 func TestAViewOfThePastHasAMemoryLimit(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/internal/state"
 	"github.com/chainfollow/chainfollow/rollback"
+	"github.com/chainfollow/chainfollow/store"
 )
 
 // A schema is the side of a backend that does not depend on the type of its
@@ -46,6 +47,11 @@ func newSchema[B any](b backend.Backend[B]) (*schema, error) {
 		s.inverses = append(s.inverses, inverse)
 	}
 	return s, nil
+}
+
+// undo takes e's block back in b, and verifies that.
+func (s *schema) undo(e rollback.Entry, from store.Reader, b *state.Buffer) error {
+	return e.Undo(from, b, func(part int, inverse []byte) error { return s.invert(b, part, inverse) })
 }
 
 // invert applies the hand-written inverse of a part to b.

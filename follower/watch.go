@@ -55,8 +55,8 @@ func (r *Reader) Watch(ctx context.Context, points []chain.Point, emit func(Chan
 	for {
 		commit := r.nextCommit()
 		var changes []Change
-		err := r.atSpan(func(from store.Reader, span rollback.Span) (err error) {
-			changes, err = w.catchUp(from, span)
+		err := r.atState(func(from store.Reader, h head) (err error) {
+			changes, err = w.catchUp(from, h.span)
 			return err
 		})
 		for i := 0; i < len(changes) && err == nil && ctx.Err() == nil; i++ {

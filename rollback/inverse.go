@@ -18,6 +18,10 @@ import (
 // and then the value, and zero for an absent row. The key names the table.
 type sum struct{ hi, lo uint64 }
 
+func (s sum) append(dst []byte) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, s.hi), s.lo)
+}
+
 // A summer adds changes to a sum.
 type summer struct {
 	sum     sum
@@ -37,6 +41,15 @@ func (s *summer) change(key, before, after []byte) {
 	lo, carry := bits.Add64(s.sum.lo, plus.Lo, 0)
 	lo, borrow := bits.Sub64(lo, minus.Lo, 0)
 	s.sum = sum{s.sum.hi + plus.Hi + carry - minus.Hi - borrow, lo}
+}
+
+// Fingerprint returns a hash of what the blocks of some entries changed.
+func Fingerprint(entries []Entry) uint64 {
+	sums := make([]byte, 0, 16*len(entries))
+	for _, e := range entries {
+		sums = e.sum.append(sums)
+	}
+	return xxh3.Hash(sums)
 }
 
 // A Recorder builds the ops of one block, a section for each part of the backend:

@@ -52,8 +52,7 @@ func rowKey(row byte, number uint64) []byte {
 }
 
 func (e Entry) encode() []byte {
-	b := wire.AppendPoint(make([]byte, 0, 48+len(e.Point.Hash)), e.Point)
-	b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, e.sum.hi), e.sum.lo)
+	b := e.sum.append(wire.AppendPoint(make([]byte, 0, 48+len(e.Point.Hash)), e.Point))
 	if len(e.Meta) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(e.Meta)) {
 			b = wire.AppendBytes(wire.AppendBytes(b, name), e.Meta[name])

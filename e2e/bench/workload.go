@@ -47,6 +47,14 @@ func random() (*rand.ChaCha8, *rand.Rand) {
 	return bytes, rand.New(bytes)
 }
 
+// derive fills a key, whose length is a multiple of 4, with noise that depends on n alone.
+func derive(key []byte, n uint64) {
+	noise := rand.NewPCG(n, 0)
+	for ; len(key) > 0; key = key[4:] {
+		binary.BigEndian.PutUint32(key, uint32(noise.Uint64()))
+	}
+}
+
 func counting(perBlock int) func() func() work {
 	return func() func() work {
 		_, r := random()
@@ -54,10 +62,7 @@ func counting(perBlock int) func() func() work {
 		return func() work {
 			counts := make([][20]byte, perBlock)
 			for i := range counts {
-				address := rand.NewPCG(zipf.Uint64(), 0)
-				binary.BigEndian.PutUint64(counts[i][0:], address.Uint64())
-				binary.BigEndian.PutUint64(counts[i][8:], address.Uint64())
-				binary.BigEndian.PutUint32(counts[i][16:], uint32(address.Uint64()))
+				derive(counts[i][:], zipf.Uint64())
 			}
 			return work{counts: counts}
 		}
@@ -66,16 +71,17 @@ func counting(perBlock int) func() func() work {
 
 func spending() func() work {
 	bytes, r := random()
-	var unspent [][36]byte // oldest first, but for those moved into a spent one's place
+	var made uint32
+	var unspent []uint32 // oldest first, but for those moved into a spent one's place
 	return func() work {
-		w := work{outputs: make([]output, 250)}
-		for range min(200, len(unspent)) {
+		w := work{spends: make([][36]byte, min(200, len(unspent))), outputs: make([]output, 250)}
+		for s := range w.spends {
 			among := len(unspent)
 			if r.IntN(10) < 7 {
 				among = min(among, 5000)
 			}
 			i, last := len(unspent)-1-r.IntN(among), len(unspent)-1
-			w.spends = append(w.spends, unspent[i])
+			derive(w.spends[s][:], uint64(unspent[i]))
 			// An old output's place goes to one that is no longer among the newest.
 			if edge := last - 5000; i < edge {
 				unspent[i], i = unspent[edge], edge
@@ -83,9 +89,9 @@ func spending() func() work {
 			unspent[i], unspent = unspent[last], unspent[:last]
 		}
 		for i := range w.outputs {
-			_, _ = bytes.Read(w.outputs[i].key[:]) // it never fails
-			_, _ = bytes.Read(w.outputs[i].value[:])
-			unspent = append(unspent, w.outputs[i].key)
+			derive(w.outputs[i].key[:], uint64(made))
+			_, _ = bytes.Read(w.outputs[i].value[:]) // it never fails
+			unspent, made = append(unspent, made), made+1
 		}
 		return w
 	}

@@ -157,6 +157,9 @@ func (b *Buffer) Set(row Row, value []byte) {
 	}
 }
 
+// Pending returns about how many bytes the next batch holds.
+func (b *Buffer) Pending() int { return b.pending }
+
 // Full reports whether it is time for [Buffer.Take], given the other bytes that
 // wait for the same commit. A batch is a small part of the budget, so that a
 // commit is over soon and the next blocks run beside it.
@@ -165,7 +168,10 @@ func (b *Buffer) Full(other int) bool {
 }
 
 // Spent reports whether the buffer cannot grow without a [Buffer.Take].
-func (b *Buffer) Spent() bool { return b.active.size() >= b.budget/2 }
+func (b *Buffer) Spent() bool { return b.Size() >= b.budget/2 }
+
+// Size returns the bytes of the active generation.
+func (b *Buffer) Size() int { return b.active.size() }
 
 // Take returns the net writes since the last Take, in no order, and ends the
 // journal. The batch before must have landed. The buffer may be used while this

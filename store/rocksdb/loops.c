@@ -3,6 +3,9 @@
 #include "loops.h"
 
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 typedef struct {
   const char *key, *value;  // no value in a deletion
@@ -141,4 +144,10 @@ char* chainfollow_file_add(rocksdb_sstfilewriter_t* file, const char* page, size
     else rocksdb_sstfilewriter_delete(file, r.key, r.key_size, &error);
   }
   return error;
+}
+
+void chainfollow_trim(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }

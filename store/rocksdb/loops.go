@@ -47,6 +47,11 @@ func failure(message *C.char) error {
 	return errors.New(C.GoString(message))
 }
 
+// trimHeap keeps glibc from holding on to twice the block cache. It has an arena
+// for each thread, goroutines move between threads, and what is freed in one
+// arena serves no other.
+func trimHeap() { C.chainfollow_trim() }
+
 // A view reads the newest state, or a snapshot if it has one.
 type view struct {
 	native  *C.rocksdb_t

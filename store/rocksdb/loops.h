@@ -55,3 +55,6 @@ void chainfollow_scan_close(chainfollow_scan* scan);
 
 void chainfollow_batch_add(rocksdb_writebatch_t* batch, chainfollow_family* family, const char* page, size_t size);
 char* chainfollow_file_add(rocksdb_sstfilewriter_t* file, const char* page, size_t size);
+
+// Gives the free pages of C's heap back to the system, where that takes asking.
+void chainfollow_trim(void);

@@ -139,11 +139,7 @@ func (d *database) Writer(context.Context) (guard.Writer, error) { return d, nil
 func (d *database) Close() error {
 	d.warming.Wait()
 	if d.logged >= guard.BulkWeight {
-		wait := grocksdb.NewDefaultFlushOptions()
-		defer wait.Destroy()
-		wait.SetWait(true)
-		// This only spares later readers a replay of the log, so it may fail.
-		_ = d.db.FlushCFs(d.families, wait)
+		d.flush(true) // or each later reader would replay the log
 	}
 	for i := len(d.destructor) - 1; i >= 0; i-- {
 		d.destructor[i]()

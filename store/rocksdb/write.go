@@ -21,12 +21,30 @@ import (
 
 func (d *database) Commit(b store.Batch) error {
 	state, inverse := guard.Weight(b[store.State]), guard.Weight(b[store.Inverse])
+	if state+inverse >= guard.BulkWeight {
+		defer trimHeap()
+	}
 	// The C API cannot ingest into two column families in one atomic step.
 	if state >= guard.BulkWeight && inverse == 0 {
 		return d.ingest(b[store.State])
 	}
-	d.logged += state + inverse
-	return d.log(b, state+inverse, d.durably)
+	if err := d.log(b, state+inverse, d.durably); err != nil {
+		return err
+	}
+	// A memtable takes a whole commit, so a large one must not wait for others.
+	if d.logged += state + inverse; state+inverse >= guard.BulkWeight {
+		d.flush(false)
+	}
+	return nil
+}
+
+// flush turns the memtables into files. The log holds their rows already, so
+// nothing is lost if it fails, and then the next commit says why.
+func (d *database) flush(wait bool) {
+	options := grocksdb.NewDefaultFlushOptions()
+	defer options.Destroy()
+	options.SetWait(wait)
+	_ = d.db.FlushCFs(d.families, options)
 }
 
 // ingest builds two files side by side, so that one is compressed while the other
