@@ -154,6 +154,14 @@ func TestRetries(t *testing.T) {
 		assert.Less(t, r.reaches(c), 100*time.Millisecond)
 		assert.Equal(t, int32(3), tries.Load())
 	})
+	bubble(t, "a block that is not ready is no ill health for some seconds", func(t *testing.T) {
+		n := newNode("a", c).failing(fetching(func(context.Context, chain.Span) error { return chain.ErrNotReady }))
+		r := rigAt(t, c.Back(1)).start(n)
+		r.pass(9 * time.Second)
+		assert.NoError(t, r.report().Err)
+		r.pass(2 * time.Second)
+		assert.ErrorIs(t, r.report().Err, chain.ErrNotReady)
+	})
 	bubble(t, "Retry-After keeps every call away", func(t *testing.T) {
 		var limited atomic.Bool
 		n := newNode("a", c).failing(fetching(func(context.Context, chain.Span) error {

@@ -36,6 +36,7 @@ type failureState struct {
 	fatal        bool
 	logged       bool
 	atWork       bool // some failure was not in a look at the head
+	faulty       bool // some failure was worse than a block that was not ready
 	// epoch rises with each failure, so that the calls that were under way
 	// together count as one.
 	epoch        int
@@ -57,6 +58,16 @@ func (e *endpoint) silent() error {
 		e.silence = fmt.Errorf("%s has answered nothing for %s", e.name, Silence)
 	}
 	return e.silence
+}
+
+// sickAt returns when its failures begin to count against the stream's health.
+// A fork, or an application that is slow over a block, makes a sound node say
+// for some seconds that the block is not ready.
+func (e *endpoint) sickAt() time.Duration {
+	if e.faulty {
+		return e.failingSince + Patience
+	}
+	return e.failingSince + Silence
 }
 
 func (m *Machine[P]) reachable(e *endpoint) bool {
@@ -90,6 +101,7 @@ func (m *Machine[P]) fail(e *endpoint, c Call, fault Fault, err error, after tim
 	}
 	e.err = fmt.Errorf("%s: %w", e.name, err)
 	e.up, e.fatal, e.atWork = false, fault == Fatal, e.atWork || !c.probe
+	e.faulty = e.faulty || fault != NotReady
 	e.pollAt = max(m.now+pause, e.heldUntil)
 	if c.epoch == e.epoch {
 		e.failures++
@@ -109,5 +121,5 @@ func (m *Machine[P]) mend(e *endpoint) {
 	if e.logged {
 		m.cfg.Log.Info("endpoint recovered", "endpoint", e.name)
 	}
-	e.err, e.atWork, e.logged = nil, false, false
+	e.err, e.atWork, e.faulty, e.logged = nil, false, false, false
 }

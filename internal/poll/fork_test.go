@@ -44,3 +44,24 @@ func TestANodeThatPassesOffABlockAsAnEmptySlotIsBlamed(t *testing.T) {
 		require.Equal(t, c.Head().Point(), w.follower.Tip())
 	}
 }
+
+// The search for the fork waits a little for the silent endpoint, and all that while the
+// other has had no chance to make up for a reply that the fork has spoilt.
+func TestAForkIsNoIllHealth(t *testing.T) {
+	c := sourcetest.NewChain(sourcetest.Shape{First: 1}).Grow(10)
+	for moment := range 200 {
+		w := newWorld(c, poll.Config{Window: 12}, 2, uint64(moment))
+		w.nodes[1].Silent = true
+		require.NoError(t, w.run(40*time.Second))
+		w.nodes[0].chain = c.Grow(1)
+		w.machine.Wake(0)
+		require.NoError(t, w.run(time.Duration(moment)*time.Millisecond))
+		w.nodes[0].chain = c.Back(2).Grow(3)
+		for range 200 {
+			require.NoError(t, w.run(20*time.Millisecond))
+			_, _, err := w.machine.Health()
+			require.NoError(t, err)
+		}
+		require.Equal(t, w.nodes[0].chain.Head().Point(), w.follower.Tip())
+	}
+}

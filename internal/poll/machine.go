@@ -118,7 +118,7 @@ func (m *Machine[P]) Health() (head uint64, known bool, err error) {
 		e := &m.ends[i]
 		head = max(head, e.head.Slot)
 		switch {
-		case e.err != nil && (e.heard == 0 || e.fatal || m.due(e.failingSince+Patience)):
+		case e.err != nil && (e.heard == 0 || e.fatal || m.due(e.sickAt())):
 			err = cmp.Or(err, e.err)
 		case e.probing && m.due(e.quietSince+Silence):
 			err = cmp.Or(err, e.silent())

@@ -197,7 +197,8 @@ const (
 	Patience = 2 * time.Second
 	// MaxBackoff is the longest pause after a failure, Retry-After aside.
 	MaxBackoff = 5 * time.Second
-	// Silence is how long a node may answer nothing before [Machine.Health] says so.
+	// Silence is how long a node may answer nothing, or only that a block is not
+	// ready, before [Machine.Health] says so.
 	Silence = 10 * time.Second
 	// MaxRetryAfter caps the pause that a node can ask for.
 	MaxRetryAfter = time.Hour
