@@ -31,6 +31,14 @@ func TestIdentity(t *testing.T) {
 			"a: connection refused; b: connection refused")
 		assert.Less(t, took, time.Second)
 	})
+	bubble(t, "only a refusal by every endpoint is fatal", func(t *testing.T) {
+		refusing := newNode("a", c).failing(func(context.Context, string, chain.Span) error { return chain.Fatal(errDown) })
+		_, _, err := ask(t, refusing, refusing)
+		assert.ErrorAs(t, err, new(*chain.FatalError))
+		_, _, err = ask(t, refusing, newNode("b", c).failing(down))
+		require.Error(t, err)
+		assert.NotErrorAs(t, err, new(*chain.FatalError))
+	})
 	bubble(t, "a silent address is given up on", func(t *testing.T) {
 		_, took, err := ask(t, newNode("a", c).failing(silent))
 		assert.ErrorContains(t, err, "a: no answer")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -91,14 +92,11 @@ func (p *poller[B]) Identity(ctx context.Context) (Identity, error) {
 }
 
 // agree returns the identity that all endpoints that answered share.
-func (p *poller[B]) agree(ids []Identity, errs []error) (id Identity, err error) {
+func (p *poller[B]) agree(ids []Identity, errs []error) (id Identity, _ error) {
 	var from string
 	for i, e := range p.endpoints {
 		switch {
-		case errs[i] != nil && err == nil:
-			err = fmt.Errorf("%s: %w", e.name, errs[i])
 		case errs[i] != nil:
-			err = fmt.Errorf("%w; %s: %w", err, e.name, errs[i])
 		case from == "":
 			id, from = ids[i], e.name
 		default:
@@ -109,9 +107,24 @@ func (p *poller[B]) agree(ids []Identity, errs []error) (id Identity, err error)
 		}
 	}
 	if from == "" {
-		return Identity{}, fmt.Errorf("no node says which chain it serves, so check the address and that it runs: %w", err)
+		return Identity{}, p.unanswered(errs)
 	}
 	return id, nil
+}
+
+// unanswered is fatal only if each endpoint's error is: a key that one refuses
+// must not stop a follower whose other node is merely down.
+func (p *poller[B]) unanswered(errs []error) error {
+	causes, hopeless := make([]string, len(errs)), true
+	for i, err := range errs {
+		_, fatal := errors.AsType[*FatalError](err)
+		causes[i], hopeless = fmt.Sprintf("%s: %v", p.endpoints[i].name, err), hopeless && fatal
+	}
+	err := errors.New("no node says which chain it serves, so check the address and that it runs: " + strings.Join(causes, "; "))
+	if hopeless {
+		return Fatal(err)
+	}
+	return err
 }
 
 func (p *poller[B]) Stream(ctx context.Context, req Request, emit func(...Event[B]) error) (err error) {
