@@ -2,6 +2,7 @@ package chain_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,4 +48,11 @@ func TestAnIdentityNamesWhatDiffers(t *testing.T) {
 	pruned.Genesis = ""
 	assert.NoError(t, id.Check(pruned))
 	assert.NoError(t, pruned.Check(id))
+}
+
+func TestLongFiltersAreQuotedWhereTheyDiffer(t *testing.T) {
+	many := strings.Repeat("same,", 10_000)
+	err := chain.Identity{Filter: many + "ours," + many}.Check(chain.Identity{Filter: many + "theirs"})
+	require.Error(t, err)
+	assert.Regexp(t, `^the filter is "\.{3}(same,){10}theirs", not "\.{3}(same,){10}ours,(same,){9}\.{3}"$`, err.Error())
 }

@@ -112,9 +112,26 @@ func (id Identity) Check(other Identity) error {
 	case other.Start != id.Start:
 		return fmt.Errorf("the start block is %d, not %d", other.Start, id.Start)
 	case other.Filter != id.Filter:
-		return fmt.Errorf("the filter is %q, not %q", other.Filter, id.Filter)
+		return fmt.Errorf("the filter is %q, not %q", excerpt(other.Filter, id.Filter), excerpt(id.Filter, other.Filter))
 	}
 	return nil
+}
+
+// excerpt returns the part of text around its first difference from other. A
+// filter can list a thousand addresses.
+func excerpt(text, other string) string {
+	const margin = 50
+	at := 0
+	for at < min(len(text), len(other)) && text[at] == other[at] {
+		at++
+	}
+	if len(text) > at+margin {
+		text = text[:at+margin] + "..."
+	}
+	if at > margin {
+		text = "..." + text[at-margin:]
+	}
+	return text
 }
 
 // A DeepForkError says that the chain holds none of the follower's points.
