@@ -53,6 +53,13 @@ func TestPrefetch(t *testing.T) {
 		assert.Less(t, len(r.seen()), 200)
 		assert.Len(t, r.Request(identity).Points, window+1)
 	})
+	bubble(t, "a sparse stream takes few round trips to get up to speed, and none again in the window", func(t *testing.T) {
+		c := blocks(1).GrowEmpty(20_000)
+		const latency = 50 * time.Millisecond
+		r := newRig(t, c)
+		r.Sparse, r.Window = true, 1000
+		assert.Less(t, r.start(newNode("a", c).with(func(b *behavior) { b.latency = latency })).reaches(c), 12*latency)
+	})
 	bubble(t, "spans shrink until they fit, and grow again", func(t *testing.T) {
 		c := blocks(60_000)
 		var refused atomic.Int32

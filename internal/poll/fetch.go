@@ -177,7 +177,7 @@ func (m *Machine[P]) request(i int, e *endpoint, end uint64, reserve int) {
 			c.To, c.Deep, c.Sparse = min(c.To, deepest), true, m.cfg.Sparse
 		}
 	}
-	c.To = c.From + min(c.To-c.From, e.sizer(c).size()-1)
+	c.To = c.From + min(c.To-c.From, m.length(e, c)-1)
 	m.split(i, c.To+1)
 	s := &m.spans[i]
 	s.state, s.server, s.head, s.call = flying, e, e.head, m.ask(e, c)

@@ -29,6 +29,17 @@ func (e *endpoint) sizer(c Call) *sizer {
 	return &e.sizes[near]
 }
 
+// length returns how many slots to ask e for in c. The first run in the
+// window need not start at one block if deep runs have shown what blocks weigh.
+func (m *Machine[P]) length(e *endpoint, c Call) uint64 {
+	s := e.sizer(c)
+	if !c.Deep && s.slots == 0 && m.blockBytes > 0 {
+		share := min(m.cfg.Window/m.cfg.Workers+1, m.runBytes()/m.blockBytes, maxDense)
+		s.slots = min(uint64(share), max(e.sizes[deep].slots, e.sizes[sparse].slots))
+	}
+	return s.size()
+}
+
 // A sizer finds how many slots to ask an endpoint for at once. It starts at one,
 // since nothing is known of what a block weighs.
 type sizer struct {
@@ -41,7 +52,7 @@ type sizer struct {
 
 func (s *sizer) size() uint64 { return max(1, s.slots) }
 
-func (s *sizer) shrink(slots uint64) { s.slots = min(s.slots, slots) }
+func (s *sizer) shrink(slots uint64) { s.slots = max(1, min(s.slots, slots)) }
 
 // refuse notes that the node gave only covered of width slots.
 func (s *sizer) refuse(width, covered uint64) {
@@ -70,19 +81,21 @@ func (s *sizer) adapt(c Call, through uint64, load float64, took time.Duration) 
 		if width >= s.refused {
 			s.refused, s.wait = 0, 0
 		}
-		s.slots = max(s.slots, min(s.grown(width, took), most))
+		s.slots = max(s.slots, min(s.grown(width, took, c.Sparse), most))
 	}
 	if load > 1 {
 		s.shrink(most)
 	}
 }
 
-func (s *sizer) grown(width uint64, took time.Duration) uint64 {
+func (s *sizer) grown(width uint64, took time.Duration, sparse bool) uint64 {
 	switch {
 	case took >= quick:
 		return width + width/4 + 1
 	case s.refused > 0:
 		return 2 * width
+	case sparse: // whose cost depends little on its length
+		return 16 * width
 	}
 	return 4 * width
 }
