@@ -182,7 +182,7 @@ func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 	}
 	o := c.options
 	o.Log, o.Memory = c.log, o.Memory*mebibyte
-	stop := c.showProgress(&o, max(before.Tip.Slot, before.Chain.Start, c.from))
+	stop := c.showProgress(&o, before.Tip, max(before.Chain.Start, c.from))
 	err = c.followAndServe(ctx, s, o)
 	stop()
 

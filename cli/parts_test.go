@@ -72,7 +72,7 @@ func FuzzPrintableJSONKeepsItsMeaning(f *testing.F) {
 
 func TestProgressShowsTheRecentRateAndTheTimeLeft(t *testing.T) {
 	at := func(seconds int) time.Time { return time.Unix(int64(seconds), 0) }
-	m := newMeter(1000, chain.UntilSlot(21_000), at(0))
+	m := newMeter(chain.Point{Slot: 1000, Hash: "h"}, 0, chain.UntilSlot(21_000), at(0))
 	assert.Equal(t, "starting at slot 1000", m.read(at(0)).line(79))
 	m.hear(chain.Health{Head: 99_000})
 	assert.Equal(t, "  0%  1000/21000  0 slots/s  ? left", m.read(at(0)).line(60))
@@ -94,6 +94,15 @@ func TestProgressShowsTheRecentRateAndTheTimeLeft(t *testing.T) {
 	m.reach(0, at(64)) // a resync
 	m.reach(2100, at(65))
 	assert.Equal(t, " 10%  2100/21000  2100 slots/s  9s left", m.read(at(65)).line(60))
+}
+
+func TestProgressCountsFromWhereTheChainBegins(t *testing.T) {
+	began := time.Now()
+	m := newMeter(chain.Point{}, 0, chain.Until{}, began)
+	m.hear(chain.Health{Head: 5_001_100})
+	m.reach(5_000_100, began.Add(time.Second))
+	m.reach(5_000_200, began.Add(2*time.Second))
+	assert.Equal(t, " 10%  5000200/5001100  100 slots/s  9s left", m.read(began.Add(2*time.Second)).line(60))
 }
 
 func TestLogLinesGoAboveTheStatusLine(t *testing.T) {

@@ -27,6 +27,8 @@ type meter struct {
 	limit   uint64 // of the goal
 	samples []sample
 	cutOff  bool
+	// guessed says that first is only a lower bound, as a chain can begin far above 0.
+	guessed bool
 }
 
 type sample struct {
@@ -34,8 +36,9 @@ type sample struct {
 	slot uint64
 }
 
-func newMeter(first uint64, until chain.Until, now time.Time) *meter {
-	m := &meter{first: first, limit: math.MaxUint64, samples: []sample{{now, first}}}
+func newMeter(tip chain.Point, from uint64, until chain.Until, now time.Time) *meter {
+	first := max(tip.Slot, from)
+	m := &meter{first: first, guessed: tip.IsOrigin(), limit: math.MaxUint64, samples: []sample{{now, first}}}
 	if slot, ok := until.Slot(); ok {
 		m.limit = slot
 	}
@@ -45,7 +48,10 @@ func newMeter(first uint64, until chain.Until, now time.Time) *meter {
 func (m *meter) reach(slot uint64, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slot < m.samples[len(m.samples)-1].slot { // after a rollback or a resync
+	switch {
+	case m.guessed:
+		m.first, m.guessed, m.samples = slot, false, m.samples[:0]
+	case slot < m.samples[len(m.samples)-1].slot: // after a rollback or a resync
 		m.first, m.samples = min(m.first, slot), m.samples[:0]
 	}
 	m.samples = append(m.samples, sample{now, slot})
@@ -117,16 +123,16 @@ func (r reading) line(width int) string {
 	return line[:min(len(line), width)]
 }
 
-// showProgress hooks a meter into o, and shows it until stop is called: as a bar
-// on a terminal, and otherwise in the log.
-func (a *app) showProgress(o *follower.Options, first uint64) (stop func()) {
-	m := newMeter(first, o.Until, time.Now())
-	o.OnCommit = both(o.OnCommit, func(c follower.Commit) {
-		if !c.Tip.IsOrigin() || c.RolledBack > 0 {
+// showProgress sets the hooks of o to a meter, and shows it until stop is called:
+// as a bar on a terminal, and otherwise in the log.
+func (a *app) showProgress(o *follower.Options, tip chain.Point, from uint64) (stop func()) {
+	m := newMeter(tip, from, o.Until, time.Now())
+	o.OnHealth = m.hear
+	o.OnCommit = func(c follower.Commit) {
+		if !c.Tip.IsOrigin() {
 			m.reach(c.Tip.Slot, time.Now())
 		}
-	})
-	o.OnHealth = both(o.OnHealth, m.hear)
+	}
 	logged, every := uint64(math.MaxUint64), logEvery
 	show := func(r reading) {
 		switch {
@@ -160,16 +166,5 @@ func (a *app) showProgress(o *follower.Options, first uint64) (stop func()) {
 		close(stopped)
 		showing.Wait()
 		a.console.show("")
-	}
-}
-
-// both returns a hook that calls first, unless that is nil, and then second.
-func both[T any](first, second func(T)) func(T) {
-	if first == nil {
-		return second
-	}
-	return func(v T) {
-		first(v)
-		second(v)
 	}
 }

@@ -151,7 +151,7 @@ func (c *verifyCommand) replay(ctx context.Context, p chain.Point) (chain.Point,
 		}
 		return c.replay(ctx, p)
 	}
-	stop := c.showProgress(&o, max(tip.Slot, c.built.Chain.Start))
+	stop := c.showProgress(&o, tip, c.built.Chain.Start)
 	defer stop()
 	if err := c.job.follow(ctx, c.scratch, o); err != nil {
 		return chain.Point{}, fmt.Errorf("the replay: %w", err)
