@@ -208,6 +208,13 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 		return err
 	}
 	o = h.Observe(o)
+	report := o.OnHealth
+	o.OnHealth = func(health chain.Health) {
+		if health.Err != nil { // which /status and /readyz show to anybody
+			health.Err = redactedError{health.Err}
+		}
+		report(health)
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)

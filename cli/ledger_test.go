@@ -109,10 +109,13 @@ const chainPath = "chain.json"
 
 func readChain(path string) (c chainFile, err error) {
 	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &c)
+	if err != nil {
+		return c, err
 	}
-	return c, err
+	if json.Unmarshal(text, &c) != nil { // any other text is how the node fails
+		return c, errors.New(string(text))
+	}
+	return c, nil
 }
 
 func (c *chainFile) head() (h chain.Header) {

@@ -31,6 +31,12 @@ func withoutSecrets(text string) string {
 	})
 }
 
+// A redactedError is an error without the secrets in its text.
+type redactedError struct{ error }
+
+func (e redactedError) Error() string { return withoutSecrets(e.error.Error()) }
+func (e redactedError) Unwrap() error { return e.error }
+
 func oneLine(text string) string {
 	return string(appendPrintable(nil, []byte(strings.ReplaceAll(strings.TrimSpace(text), "\n", "; "))))
 }
