@@ -63,13 +63,6 @@ only --db and the nodes. Stop it at any moment: the next run goes on from there.
 	})
 }
 
-func (a *app) exampleRPC() string {
-	if a.indexers[0].rpc {
-		return " --rpc http://localhost:26657"
-	}
-	return ""
-}
-
 func memoryFlag(cmd *cobra.Command, mebibytes *int) {
 	numberFlag(cmd.Flags(), mebibytes, "memory", 1, min(1<<20, math.MaxInt/mebibyte),
 		fmt.Sprintf("budget for cached rows and uncommitted writes, in `MiB` (default %d)", follower.DefaultMemory/mebibyte))

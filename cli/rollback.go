@@ -60,13 +60,6 @@ func (a *app) rollBackTo(ctx context.Context, s store.Store, slot uint64) error 
 	return err
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 func (a *app) reset() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "reset",
