@@ -16,12 +16,16 @@ import (
 	"github.com/chainfollow/chainfollow/tutorial/traffic"
 )
 
+// version is set by the linker in a release: -X main.version=v1.2.3.
+var version string
+
 func main() { cli.Main(program()) }
 
 func program() cli.Program {
 	engines := []store.Engine{rocksdb.Engine(), pebble.Engine(), postgres.Engine()}
 	return cli.Program{
 		Name:     "chainfollow",
+		Version:  version,
 		Engines:  engines,
 		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer()},
 		Commands: []*cobra.Command{
