@@ -75,12 +75,9 @@ func digestOf(hash uint64) (d digest) {
 	return d
 }
 
-// Name is the backend's name in a database's identity.
-const Name = "cometindex"
-
 // New returns the backend.
 func New() backend.Backend[cometbft.Block] {
-	return backend.New(backend.Schema{Name: Name, Version: 1, Tables: backend.Tables(Blocks, Txs, txsByHash, txsByEvent)}, apply)
+	return backend.New(backend.Schema{Name: "cometindex", Version: 1, Tables: backend.Tables(Blocks, Txs, txsByHash, txsByEvent)}, apply)
 }
 
 func apply(tx *backend.Tx, b chain.Block[cometbft.Block]) error {

@@ -29,9 +29,9 @@ type Config struct {
 	Transactions bool
 	// Receipts asks for the transactions, each with its receipt.
 	Receipts bool
-	// ByHash asks for the logs of every block by its hash, and never by range. It
-	// is slow, and for providers whose answers to ranges cannot be believed.
-	ByHash bool
+	// LogsByHash asks for the logs of every block by its hash, and never by range.
+	// It is slow, and for providers whose answers to ranges cannot be believed.
+	LogsByHash bool
 	// Poll tunes polling and prefetching. Its Timeout is by default none, as
 	// RPC.Timeout already notices a silent node.
 	Poll chain.PollOptions

@@ -59,7 +59,7 @@ func TestIdentity(t *testing.T) {
 	other := Address{1}
 	want := "address=" + other.String() + "," + token.String() + " topic1=" + ping.String()
 	assert.Equal(t, want, identify(Config{Filter: Filter{[]Address{other, token}, [][]Word{nil, {ping}}}}).Filter)
-	assert.Equal(t, want, identify(Config{Filter: Filter{[]Address{token, other, token}, [][]Word{{}, {ping, ping}, nil}}, ByHash: true}).Filter)
+	assert.Equal(t, want, identify(Config{Filter: Filter{[]Address{token, other, token}, [][]Word{{}, {ping, ping}, nil}}, LogsByHash: true}).Filter)
 	assert.Equal(t, "transactions", identify(Config{Transactions: true}).Filter)
 	assert.Equal(t, "receipts", identify(Config{Receipts: true}).Filter)
 	assert.Regexp(t, `^address=(0x[0-9a-f]{40},)+0x[0-9a-f]{40}$`, identify(Config{Filter: Filter{Addresses: addresses(1000)}}).Filter)

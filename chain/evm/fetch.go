@@ -27,7 +27,7 @@ type fetch struct {
 }
 
 func (f *fetch) span(ctx context.Context, span chain.Span) (blocks []Block, err error) {
-	if span.Deep && span.From < span.To && !f.cfg.ByHash {
+	if span.Deep && span.From < span.To && !f.cfg.LogsByHash {
 		blocks, err = f.byRange(ctx, span)
 	} else if blocks, err = f.headers(ctx, appendSlots(nil, span.From, span.To)); len(blocks) > 0 {
 		blocks, err = f.fill(ctx, blocks, logsAtOnce, f.logs)

@@ -58,7 +58,7 @@ func TestRangesAreNotUsedWithinTheWindowOrIfForbidden(t *testing.T) {
 			return want.answer(q)
 		})
 		cfg := f.config()
-		cfg.ByHash = byHash
+		cfg.LogsByHash = byHash
 		requireSync(t, cfg, want, 100, true)
 	}
 }

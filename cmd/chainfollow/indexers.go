@@ -53,7 +53,7 @@ func tokenIndexer() cli.Indexer {
 			if err != nil {
 				return nil, err
 			}
-			return evm.New(evm.Config{RPC: s.RPC, Start: s.From, Filter: erc20.Filter(addresses...), ByHash: byHash})
+			return evm.New(evm.Config{RPC: s.RPC, Start: s.From, Filter: erc20.Filter(addresses...), LogsByHash: byHash})
 		},
 	}
 }
