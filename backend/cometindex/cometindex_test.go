@@ -70,12 +70,10 @@ func (x index) pages(find lookup, page Page) (pages [][]Tx) {
 			found, err = find(v, page)
 			return err
 		}))
-		if pages = append(pages, found.Txs); found.Next == nil {
+		if pages = append(pages, found.Txs); found.Next == "" {
 			return pages
 		}
-		var err error
-		page.After, err = ParseCursor(found.Next.Cursor())
-		require.NoError(x.t, err)
+		page.After = found.Next
 	}
 }
 
@@ -175,18 +173,15 @@ func TestPagesAreBounded(t *testing.T) {
 		return n
 	}
 	small, large := newTx("small"), newTx(strings.Repeat("x", maxPageBytes/2+1))
-	x := follow(t, New(), block(slices.Repeat([]cometbft.Tx{small}, 250)...), block(large, large, large))
-	assert.Equal(t, []int{100, 100, 50}, lengths(x.pages(byHash(small.Hash), Page{})))
+	x := follow(t, New(), block(slices.Repeat([]cometbft.Tx{small}, 1050)...), block(large, large, large))
+	assert.Len(t, x.pages(byHash(small.Hash), Page{})[0], 100)
+	assert.Equal(t, []int{1000, 50}, lengths(x.pages(byHash(small.Hash), Page{Limit: 5000})))
 	assert.Equal(t, []int{2, 1}, lengths(x.pages(byHash(large.Hash), Page{})))
-	for _, limit := range []int{-1, MaxLimit + 1} {
-		require.ErrorContains(t, x.View(func(v *backend.View) error {
-			_, err := ByHash(v, small.Hash, Page{Limit: limit})
-			return err
-		}), "1 to 1000")
-	}
 	for _, cursor := range []string{"1", "1.", "-1.0", "1.4294967296"} {
-		_, err := ParseCursor(cursor)
-		require.ErrorContains(t, err, "HEIGHT.INDEX")
+		require.ErrorContains(t, x.View(func(v *backend.View) error {
+			_, err := ByHash(v, small.Hash, Page{After: cursor})
+			return err
+		}), "not that of an earlier page")
 	}
 }
 

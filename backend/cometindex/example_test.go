@@ -18,7 +18,7 @@ func ExampleByEvent() {
 			for _, tx := range found.Txs {
 				fmt.Println(tx.Height, tx.Hash, tx.Result.OK())
 			}
-			if page.After = found.Next; page.After == nil {
+			if page.After = found.Next; page.After == "" {
 				return nil
 			}
 		}

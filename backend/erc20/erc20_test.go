@@ -127,10 +127,8 @@ func checkPages[T any](t *testing.T, v *backend.View, find lookUp[T], want []T) 
 		}
 		assert.Equal(t, want, got)
 	}
-	for _, page := range []erc20.Page{{Limit: -1}, {Limit: erc20.MaxLimit + 1}, {After: "7"}} {
-		_, err := find(v, one, page)
-		assert.ErrorIs(t, err, erc20.ErrBadPage)
-	}
+	_, err := find(v, one, erc20.Page{After: "7"})
+	assert.ErrorContains(t, err, "not that of an earlier page")
 }
 
 func TestLookUpsByHolderArePaged(t *testing.T) {

@@ -70,7 +70,7 @@ func lookUpsAgree(v *backend.View, canonical []chain.Block[evm.Block]) error {
 		for _, balance := range held.Rows {
 			got[balance.Token] = balance.Amount
 		}
-		moved, err := erc20.TransfersOf(v, holder, erc20.Page{Limit: erc20.MaxLimit})
+		moved, err := erc20.TransfersOf(v, holder, erc20.Page{Limit: 1000})
 		if err != nil {
 			return err
 		}

@@ -1,36 +1,17 @@
 package erc20
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"math/big"
-	"strconv"
-	"strings"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain/evm"
+	"github.com/chainfollow/chainfollow/internal/paging"
 )
 
-const (
-	// DefaultLimit is the length of a page whose Limit is zero.
-	DefaultLimit = 100
-	// MaxLimit is the most rows on one page.
-	MaxLimit = 1000
-)
-
-// ErrBadPage is the error of a look-up whose [Page] makes no sense.
-var ErrBadPage = errors.New("bad page")
-
-// A Page picks a part of a look-up's answer. The zero value is the first.
-type Page struct {
-	// After is the [Found.Next] of the page before.
-	After string
-	// Limit is the most rows to return, up to [MaxLimit].
-	Limit int
-	// Reverse turns the order round.
-	Reverse bool
-}
+// A Page picks a part of a look-up's answer, and its zero value the first. After
+// is the [Found.Next] of the page before. Limit is the most rows: 100 by default,
+// and never more than 1,000. Reverse turns the order round.
+type Page = paging.Page
 
 // Found is one page of a look-up's answer.
 type Found[T any] struct {
@@ -78,10 +59,8 @@ func BalancesOf(r backend.Reader, holder evm.Address, page Page) (Found[Balance]
 // TransfersOf finds the transfers from or to a holder, oldest first.
 func TransfersOf(r backend.Reader, holder evm.Address, page Page) (Found[Entry], error) {
 	keys, more, err := turn(transfersByHolder.Scan(r).Under(involvement{Holder: holder}, 1), page, func(text string) (involvement, error) {
-		blockText, indexText, _ := strings.Cut(text, "-")
-		block, blockErr := strconv.ParseUint(blockText, 10, 64)
-		index, indexErr := strconv.ParseUint(indexText, 10, 32)
-		return involvement{holder, Position{block, uint32(index)}}, cmp.Or(blockErr, indexErr)
+		block, index, err := paging.ParseCursor(text)
+		return involvement{holder, Position{block, index}}, err
 	})
 	if err != nil {
 		return Found[Entry]{}, err
@@ -97,21 +76,18 @@ func TransfersOf(r backend.Reader, holder evm.Address, page Page) (Found[Entry],
 	}
 	if more {
 		last := keys[len(keys)-1]
-		found.Next = fmt.Sprintf("%d-%d", last.Block, last.Index)
+		found.Next = paging.Cursor(last.Block, last.Index)
 	}
 	return found, r.Err()
 }
 
 // turn returns the keys on one page of an index, and whether more follow.
 func turn[K any](scan backend.Scan[K, struct{}], page Page, parse func(string) (K, error)) (keys []K, more bool, err error) {
-	if page.Limit < 0 || page.Limit > MaxLimit {
-		return nil, false, fmt.Errorf("%w: a page holds 1 to %d rows, not %d", ErrBadPage, MaxLimit, page.Limit)
-	}
 	if page.After != "" {
 		after, err := parse(page.After)
 		switch {
 		case err != nil:
-			return nil, false, fmt.Errorf("%w: %.80q is not the \"next\" of an earlier page", ErrBadPage, page.After)
+			return nil, false, paging.ErrBadCursor
 		case page.Reverse:
 			scan = scan.Before(after)
 		default:
@@ -122,7 +98,7 @@ func turn[K any](scan backend.Scan[K, struct{}], page Page, parse func(string) (
 		scan = scan.Reverse()
 	}
 	for k := range scan.All() {
-		if len(keys) == cmp.Or(page.Limit, DefaultLimit) {
+		if len(keys) == paging.Rows(page) {
 			return keys, true, nil
 		}
 		keys = append(keys, k)

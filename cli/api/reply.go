@@ -13,6 +13,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/internal/paging"
 	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -65,6 +66,8 @@ func (h *Handler) explain(r *http.Request, err error) *refusalError {
 		return refusal
 	}
 	switch {
+	case errors.Is(err, paging.ErrBadCursor):
+		return badRequest.because("%v", err)
 	case errors.Is(err, rollback.ErrNotHeld):
 		return notHeld.because("%v", err)
 	case errors.Is(err, rollback.ErrTooDeep), errors.Is(err, follower.ErrTooFarBack):

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/internal/paging"
 )
 
 // A Route answers one path from the tables. The handler gives it a view at the
@@ -37,16 +38,11 @@ func Value[T any](path, summary string, read func(*backend.View, *Request) (T, e
 	}}
 }
 
-// A Page is the part of a [List] that a client asks for.
-type Page struct {
-	// After is empty at first, and then the next of the page before. Like any
-	// parameter, it comes from the client.
-	After string
-	// Limit is the most rows to return, and at least 1.
-	Limit int
-	// Reverse asks for the opposite order.
-	Reverse bool
-}
+// A Page is the part of a [List] that a client asks for. After is empty at first,
+// and then the next of the page before; like any parameter, it comes from the
+// client. Limit is the most rows to return, and at least 1. Reverse asks for the
+// opposite order.
+type Page = paging.Page
 
 // List is [Value] for a reply of {"point": …, "rows": […], "next": …}. Read returns
 // the rows of a page, and any text that says where the next one starts, or none

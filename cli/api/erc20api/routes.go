@@ -2,8 +2,6 @@
 package erc20api
 
 import (
-	"errors"
-
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/backend/erc20"
 	"github.com/chainfollow/chainfollow/chain/evm"
@@ -24,10 +22,7 @@ func ofHolder[T any](name, summary string, find func(backend.Reader, evm.Address
 		if err != nil {
 			return nil, "", api.BadRequest("%v", err)
 		}
-		found, err := find(v, holder, erc20.Page{After: page.After, Limit: min(page.Limit, erc20.MaxLimit), Reverse: page.Reverse})
-		if errors.Is(err, erc20.ErrBadPage) {
-			err = api.BadRequest("%v", err)
-		}
+		found, err := find(v, holder, page)
 		return found.Rows, found.Next, err
 	})
 }
