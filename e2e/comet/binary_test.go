@@ -5,45 +5,25 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/chainfollow/chainfollow/e2e/internal/program"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store/rocksdb"
 )
 
-var binDir string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binDir, err = os.MkdirTemp("", "chainfollow-bin"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(binDir)
-	m.Run()
+func TestProgram(t *testing.T) {
+	chainfollow := program.Build(t)
+	t.Run("ends in the digest of a fresh sync after forks", func(t *testing.T) { testForks(t, chainfollow) })
+	t.Run("survives kills at random moments of a sync", func(t *testing.T) { testKills(t, chainfollow) })
 }
-
-// build compiles the command as users do, with the engines that this test has.
-var build = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(binDir, "chainfollow")
-	cmd := exec.Command("go", "build", "-o", path)
-	if rocksdb.Available {
-		cmd.Args = append(cmd.Args, "-tags=rocksdb,grocksdb_clean_link")
-	}
-	cmd.Args, cmd.Dir = append(cmd.Args, "./cmd/chainfollow"), "../.."
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, out)
-	}
-	return path, nil
-})
 
 func onEachEngine(t *testing.T, test func(t *testing.T, engine string)) {
 	for _, engine := range []string{"rocksdb", "pebble"} {
@@ -65,11 +45,9 @@ type process struct {
 	err            error
 }
 
-func start(t *testing.T, args ...string) *process {
+func (db database) start(t *testing.T, args ...string) *process {
 	t.Helper()
-	binary, err := build()
-	require.NoError(t, err)
-	p := &process{Cmd: exec.CommandContext(t.Context(), binary, args...), exited: make(chan struct{})}
+	p := &process{Cmd: exec.CommandContext(t.Context(), string(db.program), append(args, "--db", db.dir)...), exited: make(chan struct{})}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	require.NoError(t, p.Start())
 	go func() {
@@ -99,27 +77,21 @@ func (p *process) stop(t *testing.T) {
 	require.NoError(t, err)
 }
 
-func run(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := start(t, args...).output()
-	require.NoError(t, err)
-	return out
-}
-
 // A database is a folder that need not exist yet.
 type database struct {
+	program     program.Program
 	dir, engine string
 	window      int
 }
 
-func newDatabase(t *testing.T, engine string, window int) database {
-	return database{filepath.Join(t.TempDir(), "db"), engine, window}
+func newDatabase(t *testing.T, chainfollow program.Program, engine string, window int) database {
+	return database{chainfollow, filepath.Join(t.TempDir(), "db"), engine, window}
 }
 
 func (db database) follow(t *testing.T, url string, more ...string) *process {
 	t.Helper()
-	args := []string{"follow", "--chain", "cometbft", "--rpc", url, "--db", db.dir, "--engine", db.engine, "--window", fmt.Sprint(db.window)}
-	return start(t, append(args, more...)...)
+	args := []string{"follow", "--chain", "cometbft", "--rpc", url, "--engine", db.engine, "--window", fmt.Sprint(db.window)}
+	return db.start(t, append(args, more...)...)
 }
 
 // sync follows up to the head, and returns the digest.
@@ -132,12 +104,12 @@ func (db database) sync(t *testing.T, url string) string {
 
 func (db database) digest(t *testing.T) string {
 	t.Helper()
-	return run(t, "digest", "--db", db.dir)
+	return strings.TrimSpace(db.program.Run(t, "digest", "--db", db.dir))
 }
 
 func (db database) status(t *testing.T) (status follower.Status, _ error) {
 	t.Helper()
-	out, err := start(t, "status", "--db", db.dir, "--json").output()
+	out, err := db.start(t, "status", "--json").output()
 	if err != nil {
 		return status, err
 	}

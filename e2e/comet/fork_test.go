@@ -10,6 +10,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/e2e/internal/cometnode"
+	"github.com/chainfollow/chainfollow/e2e/internal/program"
 )
 
 // awaitHead waits until a running follower has committed the node's newest block.
@@ -37,12 +38,12 @@ func snapshot(t *testing.T, node *cometnode.Node) cometnode.Snapshot {
 	return s
 }
 
-func TestForksEndInTheDigestOfAFreshSync(t *testing.T) {
+func testForks(t *testing.T, chainfollow program.Program) {
 	onEachEngine(t, func(t *testing.T, engine string) {
 		const window = 20
 		node := startNode(t, cometnode.Options{})
-		fresh := func() string { return newDatabase(t, engine, window).sync(t, node.URL) }
-		db := newDatabase(t, engine, window)
+		fresh := func() string { return newDatabase(t, chainfollow, engine, window).sync(t, node.URL) }
+		db := newDatabase(t, chainfollow, engine, window)
 
 		mine(t, node, 1, 30, 10)
 		tooDeep := snapshot(t, node)

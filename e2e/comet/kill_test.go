@@ -20,6 +20,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/cometbft"
 	"github.com/chainfollow/chainfollow/e2e/internal/cometnode"
+	"github.com/chainfollow/chainfollow/e2e/internal/program"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/internal/testsize"
 	"github.com/chainfollow/chainfollow/store/memory"
@@ -27,7 +28,7 @@ import (
 
 // After each kill the database must open at a block of the chain, no earlier
 // than before, with exactly the state of that block. Then the sync goes on.
-func TestKillsAtRandomMomentsOfASync(t *testing.T) {
+func testKills(t *testing.T, chainfollow program.Program) {
 	const blocks, window = 400, 320
 	node := startNode(t, cometnode.Options{})
 	mine(t, node, 1, blocks, 12)
@@ -38,8 +39,8 @@ func TestKillsAtRandomMomentsOfASync(t *testing.T) {
 		seed := rand.Uint64()
 		t.Log("seed", seed)
 		random := rand.New(rand.NewPCG(seed, 0))
-		db := newDatabase(t, engine, window)
-		fresh := newDatabase(t, engine, window).sync(t, node.URL)
+		db := newDatabase(t, chainfollow, engine, window)
+		fresh := newDatabase(t, chainfollow, engine, window).sync(t, node.URL)
 
 		// A slow machine needs more kills to get as far, so they go on until
 		// enough have hit a sync in progress, all over the chain.
@@ -63,7 +64,7 @@ func TestKillsAtRandomMomentsOfASync(t *testing.T) {
 				tips[status.Phase][status.Tip.Slot] = true
 			} else {
 				require.Equal(t, fresh, db.sync(t, node.URL))
-				db, last = newDatabase(t, engine, window), follower.Status{}
+				db, last = newDatabase(t, chainfollow, engine, window), follower.Status{}
 			}
 		}
 		require.Equal(t, fresh, db.sync(t, node.URL))

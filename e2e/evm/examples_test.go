@@ -4,8 +4,6 @@ import (
 	"maps"
 	"math/big"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +15,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/e2e/internal/gethnode"
+	"github.com/chainfollow/chainfollow/e2e/internal/program"
 	"github.com/chainfollow/chainfollow/examples/evmpools"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store/memory"
@@ -67,16 +66,7 @@ func TestTheShortExampleRuns(t *testing.T) {
 	node := startNode(t, weth)
 	require.NoError(t, node.Grow([]gethnode.Tx{gethnode.Emit(weth, deposit, deposit), gethnode.Emit(gethnode.Contract(0), deposit)}))
 
-	run := func(program string, args ...string) string {
-		var log strings.Builder
-		cmd := exec.CommandContext(t.Context(), program, args...)
-		cmd.Dir, cmd.Stderr = "../..", &log
-		out, err := cmd.Output()
-		require.NoError(t, err, &log)
-		return string(out)
-	}
-	program, db := filepath.Join(t.TempDir(), "evmweth"), t.TempDir()
-	run("go", "build", "-o", program, "./examples/evmweth")
-	run(program, "follow", "--rpc", node.URL(), "--db", db, "--until", "head")
-	assert.JSONEq(t, `{"key":"`+holder.String()+`","value":"42"}`, run(program, "dump", "--db", db, "wrapped"))
+	evmweth, db := program.BuildMain(t, "./examples/evmweth"), t.TempDir()
+	evmweth.Run(t, "follow", "--rpc", node.URL(), "--db", db, "--until", "head")
+	assert.JSONEq(t, `{"key":"`+holder.String()+`","value":"42"}`, evmweth.Run(t, "dump", "--db", db, "wrapped"))
 }

@@ -10,19 +10,24 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-)
 
-// Root is the checkout, as seen from the folder of a test.
-const Root = "../.."
+	"github.com/chainfollow/chainfollow/store/rocksdb"
+)
 
 // A Program is the path of an executable.
 type Program string
 
-// Build builds chainfollow with the root module's own requirements, until the end
-// of the test.
-func Build(t *testing.T) Program {
-	path := filepath.Join(t.TempDir(), "chainfollow")
-	Program("go").Run(t, "build", "-C", Root, "-ldflags=-s -w", "-o", path, "./cmd/chainfollow") // links faster
+// Build builds chainfollow, until the end of the test.
+func Build(t *testing.T) Program { return BuildMain(t, "./cmd/chainfollow") }
+
+// BuildMain builds a package of the root module, with that module's own
+// requirements and the engines that the test has.
+func BuildMain(t *testing.T, pkg string) Program {
+	path, tags := filepath.Join(t.TempDir(), filepath.Base(pkg)), "-tags="
+	if rocksdb.Available {
+		tags += "rocksdb,grocksdb_clean_link"
+	}
+	Program("go").Run(t, "build", "-C", "../..", tags, "-ldflags=-s -w", "-o", path, pkg) // links faster
 	return Program(path)
 }
 
