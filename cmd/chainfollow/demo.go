@@ -36,7 +36,8 @@ func demoCommand() *cobra.Command {
 		Short: "Follow a local chain through a fork, and check the result",
 		Long: `Start a CometBFT devnet on loopback, index it into a temporary database, fork it,
 and check that the database ends up equal to a fresh sync. Nothing is left behind.`,
-		Args: cobra.NoArgs,
+		Example: "  chainfollow demo",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return runDemo(cmd.Context(), cmd.OutOrStdout(), cometindex.New())
 		},
