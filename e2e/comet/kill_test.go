@@ -49,7 +49,7 @@ func testKills(t *testing.T, chainfollow program.Program) {
 		tips := map[backend.Phase]map[uint64]bool{backend.Restoring: {}, backend.Following: {}}
 		for kills := 1; midSync < wanted || len(tips[backend.Restoring]) < wanted/10 || len(tips[backend.Following]) < wanted/5; kills++ {
 			require.Less(t, kills, 20*wanted, "the kills hit too few different tips: %v", tips)
-			killed := followAndKill(t, db, node.URL, random, last.Tip.Slot < blocks-window)
+			killed := followAndKill(t, db, node.URL, random)
 			status, err := db.status(t)
 			if last.Tip.IsOrigin() && (err != nil || status.Tip.IsOrigin()) {
 				continue // it may not even have made the database; the next run must cope
@@ -75,13 +75,11 @@ func testKills(t *testing.T, chainfollow program.Program) {
 // followAndKill runs a follower through a proxy that paces it, and sends SIGKILL
 // shortly after a random request for blocks, or else while it starts up. It
 // reports false if the sync ended first.
-func followAndKill(t *testing.T, db database, nodeURL string, random *rand.Rand, restoring bool) (killed bool) {
+func followAndKill(t *testing.T, db database, nodeURL string, random *rand.Rand) (killed bool) {
 	t.Helper()
 	upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
-	requests, delay := 2+random.IntN(10), upTo(4*time.Millisecond)
-	if restoring {
-		delay = upTo(500 * time.Millisecond) // restored blocks are committed after a longer silence
-	}
+	// Behind the head, blocks are committed after a quarter of a second's silence.
+	requests, delay := 2+random.IntN(10), 200*time.Millisecond+upTo(200*time.Millisecond)
 	due := make(chan struct{})
 	if random.IntN(6) == 0 {
 		requests, delay = 0, upTo(100*time.Millisecond)
