@@ -174,7 +174,8 @@ func (p *player[B]) above(slot *uint64, key string) error {
 }
 
 func (p *player[B]) forward(f casefile.Forward) (err error) {
-	if err := p.above(f.Slot, "slot"); err != nil {
+	// The block is compared with each of its siblings, which costs as much as a row.
+	if err := cmp.Or(p.above(f.Slot, "slot"), p.budget.spendRows(len(p.hashes[p.Tip().Hash]))); err != nil {
 		return err
 	}
 	var body B

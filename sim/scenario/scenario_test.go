@@ -278,3 +278,11 @@ func TestAFileCannotSteerTheTerminal(t *testing.T) {
 	err := scenario.Run(t.Context(), save(t, `test_cases: [{steps: [forward: {slot: 1, body: "\e[2J"}]}]`), scenario.For(b))
 	require.ErrorContains(t, err, "no such thing as \ufffd[2J")
 }
+
+func TestEndlessSiblingsAreRefused(t *testing.T) {
+	var forks []string
+	for i := range 5000 {
+		forks = append(forks, fmt.Sprintf("forward: {slot: %d}", i), "rollback: {to: origin}")
+	}
+	require.ErrorContains(t, run(t, withSteps(forks...)), "more than the limit")
+}
