@@ -31,16 +31,16 @@ func (r *Run[B]) fail(s Step[B]) error {
 		}
 	}
 	before, path := r.Model, slices.Clone(r.path)
-	r.store.Arm(s.Fail)
+	r.store.arm(s.Fail)
 	err := r.apply(s)
-	if _, struck := r.store.Writes(); !struck {
-		r.store.Arm(Fault{})
+	if _, struck := r.store.count(); !struck {
+		r.store.arm(Fault{})
 		if err == nil {
 			r.Steps[len(r.Steps)-1].Fail = Fault{}
 		}
 		return err
 	}
-	if !errors.Is(err, ErrInjected) {
+	if !errors.Is(err, errInjected) {
 		return &Failure{Kind: Broken, What: "a write failed, and the Runner did not say so", Err: err}
 	}
 	r.Stats.FailedCommits++

@@ -9,8 +9,8 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// ErrInjected is what a write of a [Faulty] store fails with.
-var ErrInjected = errors.New("the write was made to fail")
+// errInjected is what a write of a faultyStore fails with.
+var errInjected = errors.New("the write was made to fail")
 
 // A Fault says which write fails. Its zero value is none.
 type Fault struct {
@@ -28,8 +28,8 @@ func (f Fault) String() string {
 	return fmt.Sprintf("commit %d fails before it lands", f.Write)
 }
 
-// A Faulty store fails writes on demand. Make one as &Faulty{Store: s}.
-type Faulty struct {
+// A faultyStore fails writes on demand.
+type faultyStore struct {
 	store.Store
 
 	mu     sync.Mutex
@@ -37,23 +37,23 @@ type Faulty struct {
 	writes int
 }
 
-// Arm replaces the fault, and counts writes from zero again. Once the fault has
-// struck, every write fails and leaves nothing, until the next Arm.
-func (f *Faulty) Arm(fault Fault) {
+// arm replaces the fault, and counts writes from zero again. Once the fault has
+// struck, every write fails and leaves nothing, until the next arm.
+func (f *faultyStore) arm(fault Fault) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.fault, f.writes = fault, 0
 }
 
-// Writes returns how many writes were tried since Arm, and whether one failed.
-func (f *Faulty) Writes() (n int, struck bool) {
+// count returns how many writes were tried since arm, and whether one failed.
+func (f *faultyStore) count() (n int, struck bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.writes, f.fault.Write > 0 && f.writes >= f.fault.Write
 }
 
 // write calls whole, or torn if the write is the one that fails before it lands.
-func (f *Faulty) write(whole, torn func() error) error {
+func (f *faultyStore) write(whole, torn func() error) error {
 	f.mu.Lock()
 	f.writes++
 	n, fault := f.writes, f.fault
@@ -62,16 +62,16 @@ func (f *Faulty) write(whole, torn func() error) error {
 	case fault.Write == 0 || n < fault.Write:
 		return whole()
 	case n > fault.Write:
-		return ErrInjected
+		return errInjected
 	case fault.Landed:
-		return errors.Join(ErrInjected, whole())
+		return errors.Join(errInjected, whole())
 	default:
-		return errors.Join(ErrInjected, torn())
+		return errors.Join(errInjected, torn())
 	}
 }
 
 // Writer implements [store.Store].
-func (f *Faulty) Writer(ctx context.Context) (store.Writer, error) {
+func (f *faultyStore) Writer(ctx context.Context) (store.Writer, error) {
 	w, err := f.Store.Writer(ctx)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (f *Faulty) Writer(ctx context.Context) (store.Writer, error) {
 
 type faultyWriter struct {
 	store.Writer
-	faults *Faulty
+	faults *faultyStore
 }
 
 func (w faultyWriter) Commit(b store.Batch) error {

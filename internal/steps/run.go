@@ -41,7 +41,7 @@ type Run[B any] struct {
 	ctx    context.Context
 	setup  Setup[B]
 	db     database
-	store  *Faulty
+	store  *faultyStore
 	runner *follower.Runner[B]
 	schema backend.Schema
 
@@ -113,7 +113,7 @@ func (r *Run[B]) reopen(inspect func() error) error {
 	if err != nil {
 		return err
 	}
-	if r.store = (&Faulty{Store: s}); inspect != nil {
+	if r.store = (&faultyStore{Store: s}); inspect != nil {
 		if err := inspect(); err != nil {
 			return err
 		}
@@ -183,7 +183,7 @@ func (r *Run[B]) Points() []chain.Point { return r.runner.Points() }
 
 // Writes returns how many writes there have been since the database was opened.
 func (r *Run[B]) Writes() int {
-	n, _ := r.store.Writes()
+	n, _ := r.store.count()
 	return n
 }
 

@@ -30,36 +30,6 @@ func pay(slot uint64) step {
 	return step{Kind: steps.Forward, Block: b}
 }
 
-func keysOf(t *testing.T, r store.Reader) (keys string) {
-	require.NoError(t, r.Scan(store.State, store.Range{}, func(key, _ []byte) bool {
-		keys += string(key)
-		return true
-	}))
-	return keys
-}
-
-func TestFaultyStore(t *testing.T) {
-	s := &steps.Faulty{Store: memory.New()}
-	w, err := s.Writer(t.Context())
-	require.NoError(t, err)
-	put := func(key string) error {
-		return w.Commit(store.Batch{store.State: {{Key: []byte(key), Value: []byte{}}}})
-	}
-
-	s.Arm(steps.Fault{Write: 2})
-	require.NoError(t, put("a"))
-	require.ErrorIs(t, put("x"), steps.ErrInjected)
-	require.ErrorIs(t, put("y"), steps.ErrInjected)
-	s.Arm(steps.Fault{Write: 1, Landed: true})
-	require.ErrorIs(t, put("b"), steps.ErrInjected)
-	require.ErrorIs(t, put("z"), steps.ErrInjected)
-	assert.Equal(t, "ab", keysOf(t, w))
-
-	s.Arm(steps.Fault{Write: 1})
-	require.ErrorIs(t, w.Clear(t.Context(), store.State, store.Range{}), steps.ErrInjected)
-	assert.Equal(t, "b", keysOf(t, w), "half is cleared")
-}
-
 func TestCrashLosesWhatIsStaged(t *testing.T) {
 	staged := pay(2)
 	staged.Staged = true

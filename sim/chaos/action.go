@@ -83,8 +83,8 @@ const (
 	followerStream
 )
 
-// Random returns the program of a seed. A shorter one is a beginning of a longer.
-func Random(seed uint64, steps int) []Action {
+// programOf returns the program of a seed. A shorter one is a beginning of a longer.
+func programOf(seed uint64, steps int) []Action {
 	random := rand.New(rand.NewPCG(seed, programStream))
 	var urn []Kind
 	for k, t := range traits {

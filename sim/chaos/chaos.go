@@ -65,7 +65,7 @@ func Sim[B any](ctx context.Context, w Workload[B], c Config) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	return Play(ctx, w, c, Random(c.Seed, c.Steps))
+	return Play(ctx, w, c, programOf(c.Seed, c.Steps))
 }
 
 // Play takes one step for each action, whatever c.Steps says: the action happens,

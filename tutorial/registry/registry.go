@@ -11,8 +11,8 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 )
 
-// MaxDeposits is the most validators that one block may add.
-const MaxDeposits = 100_000
+// maxDeposits is the most validators that one block may add.
+const maxDeposits = 100_000
 
 // A Body is what a block does to the registry. Its deposits come first.
 type Body struct {
@@ -55,8 +55,8 @@ func (b Body) Added() (n uint64) {
 }
 
 func apply(tx *backend.Tx, b chain.Block[Body]) error {
-	if n := b.Body.Added(); n > MaxDeposits {
-		return fmt.Errorf("it adds %d validators, more than the limit of %d", n, MaxDeposits)
+	if n := b.Body.Added(); n > maxDeposits {
+		return fmt.Errorf("it adds %d validators, more than the limit of %d", n, maxDeposits)
 	}
 	var next uint64
 	if last, _, ok := Validators.Scan(tx).Reverse().First(); ok {
