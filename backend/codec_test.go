@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/chainfollow/chainfollow/chain"
 )
 
 func encode[T any](t require.TestingT, c Codec[T], v T) []byte {
@@ -112,6 +114,10 @@ func TestStructLosesNothingAndIsDeterministic(t *testing.T) {
 	require.Equal(t, v, back)
 }
 
+type writeOnly int
+
+func (writeOnly) MarshalBinary() ([]byte, error) { return nil, nil }
+
 func TestCodecsRefuseTypesThatWouldLoseData(t *testing.T) {
 	type hidden struct{ n int } //nolint:unused // only its type is looked at
 	require.PanicsWithValue(t, "backend.Struct[[]backend.hidden]: field n of backend.hidden is unexported, and would be lost",
@@ -122,6 +128,27 @@ func TestCodecsRefuseTypesThatWouldLoseData(t *testing.T) {
 		N int
 	}
 	require.Panics(t, func() { Struct[stamped]() })
+	require.Panics(t, func() { Struct[struct{ time.Time }]() }, "its bytes would depend on the time zone")
+	require.Panics(t, func() { Struct[struct{ *big.Int }]() })
+	require.Panics(t, func() { Struct[writeOnly]() })
+	type Named struct{ ID int }
+	type clash struct {
+		Named
+		Other int `json:"ID"`
+	}
+	require.PanicsWithValue(t, `backend.Struct[backend.clash]: two fields of backend.clash are stored as "ID", and one would be lost`,
+		func() { Struct[clash]() })
+	type unshown struct {
+		N int `json:"-"`
+	}
+	require.Panics(t, func() { Struct[unshown]() })
+	type explicit struct {
+		Kept    int `json:"-" cbor:"Kept"`
+		Dropped int `cbor:"-"`
+	}
+	back, err := Struct[explicit]().decode(encode(t, Struct[explicit](), explicit{1, 2}))
+	require.NoError(t, err)
+	require.Equal(t, explicit{Kept: 1}, back)
 	require.Panics(t, func() { Ordered[hidden]() })
 	require.Panics(t, func() { Ordered[float64]() })
 	require.Panics(t, func() { Ordered[[4]uint64]() })
@@ -146,6 +173,13 @@ func TestJSONLosesNothing(t *testing.T) {
 	require.JSONEq(t, `{"ID":"ab01","Ints":[9007199254740991,"9007199254740992","-9007199254740992"],
 		"Text":["<\u001b>",{"hex":"ff"}],"Floats":[0.5,"NaN","-Inf"],"Map":{"1":"","2":"01"},"Big":"7"}`, string(got))
 	require.NotContains(t, string(got), "\x1b")
+
+	got, err = JSON(struct {
+		chain.Hash
+		Index int
+	}{"\xab", 1})
+	require.NoError(t, err)
+	require.JSONEq(t, `{"Hash":"ab","Index":1}`, string(got))
 }
 
 func TestParseKey(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 // Compose runs backends in order in one transaction, so that a later one reads
 // what an earlier one wrote for the same block. Each keeps its optional
 // interfaces and its own kind of inverse. Opening a database fails if two of
-// them name the same table.
+// them name the same table. Add a method to a part, not to the result.
 func Compose[B any](backends ...Backend[B]) Backend[B] {
 	var all composite[B]
 	for _, b := range backends {

@@ -76,10 +76,32 @@ func (w *jsonWriter) value(v reflect.Value) {
 	case *big.Int:
 		w.number(own.String(), false)
 	case json.Marshaler, encoding.TextMarshaler:
-		w.keep(json.Marshal(own))
+		if borrowsMarshaller(v.Type()) {
+			w.plain(v)
+		} else {
+			w.keep(json.Marshal(own))
+		}
 	default:
 		w.plain(v)
 	}
+}
+
+func marshalsJSON(t reflect.Type) bool {
+	return implements[json.Marshaler](t) || implements[encoding.TextMarshaler](t)
+}
+
+// borrowsMarshaller reports whether t embeds a type whose marshaller would leave
+// out t's other fields.
+func borrowsMarshaller(t reflect.Type) bool {
+	if t.Kind() != reflect.Struct || t.NumField() == 1 {
+		return false
+	}
+	for f := range t.Fields() {
+		if f.Anonymous && marshalsJSON(pointee(f.Type)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *jsonWriter) plain(v reflect.Value) {
@@ -194,11 +216,9 @@ func jsonFields(t reflect.Type) []jsonField {
 
 // jsonName is empty for an embedded struct whose fields stand in its place.
 func jsonName(f reflect.StructField) string {
-	inner := f.Type
-	if inner.Kind() == reflect.Pointer {
-		inner = inner.Elem()
-	}
-	if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" || f.Anonymous && inner.Kind() == reflect.Struct {
+	inner := pointee(f.Type)
+	spread := f.Anonymous && inner.Kind() == reflect.Struct && !marshalsJSON(inner)
+	if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" || spread {
 		return name
 	}
 	return f.Name

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -45,8 +46,15 @@ func (s Scan[K, V]) Through(k K) Scan[K, V] {
 }
 
 // Prefix keeps the string or byte keys that start with k. For a tuple that ends
-// in a string or bytes, the other fields must be equal.
-func (s Scan[K, V]) Prefix(k K) Scan[K, V] { return s.within(store.Prefix(s.encode(k))) }
+// in a string or bytes, the other fields must be equal. For any other key it is
+// an error: see [Scan.Under].
+func (s Scan[K, V]) Prefix(k K) Scan[K, V] {
+	parts := s.table.key.parts
+	if n := len(parts); n == 0 || parts[n-1].kind != stringPart && parts[n-1].kind != bytesPart {
+		s.reader.session().Check(&s.table.def, errors.New("a scan by Prefix needs keys that end in a string or bytes: use Under, or From and Before"))
+	}
+	return s.within(store.Prefix(s.encode(k)))
+}
 
 // Under keeps the tuple keys whose first n fields equal those of k.
 func (s Scan[K, V]) Under(k K, n int) Scan[K, V] {

@@ -155,7 +155,8 @@ func TestAnIgnoredErrorFailsTheBlock(t *testing.T) {
 			}
 			return dst, nil
 		}, func([]byte) (bool, error) { return false, errCodec }))
-	d := open(t, blobs, picky)
+	numbers := backend.NewTable("numbers", backend.Int64, backend.Empty)
+	d := open(t, blobs, picky, numbers)
 	longest := strings.Repeat("k", backend.MaxKey)
 	require.NoError(t, d.run(func(tx *backend.Tx) {
 		picky.Put(tx, "a", true)
@@ -165,6 +166,7 @@ func TestAnIgnoredErrorFailsTheBlock(t *testing.T) {
 	for want, fail := range map[string]script{
 		"table picky: encode a value: no good":     func(tx *backend.Tx) { picky.Put(tx, "b", false) },
 		"table picky: decode a value: no good":     func(tx *backend.Tx) { picky.Get(tx, "a") },
+		"Prefix needs keys that end in a string":   func(tx *backend.Tx) { numbers.Scan(tx).Prefix(1).First() },
 		"decode the value of key 61":               func(tx *backend.Tx) { picky.Scan(tx).First() },
 		"1025 bytes is longer than the limit":      func(tx *backend.Tx) { blobs.Put(tx, longest+"k", nil) },
 		`"stray" is not in the backend's Schema`:   func(tx *backend.Tx) { backend.NewTable("stray", backend.String, backend.Bytes).Put(tx, "", nil) },

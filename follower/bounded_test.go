@@ -63,6 +63,33 @@ func TestRewritingOneRowStaysWithinTheBudget(t *testing.T) {
 	require.Less(t, with-liveHeap(), 1<<20, "what goes when the Runner does")
 }
 
+// readAll reads many rows whenever it is told to rebuild its memory.
+type readAll struct{ backend.Backend[string] }
+
+func (readAll) Init(v *backend.View, _ backend.Phase) error {
+	for i := range 500 {
+		kv.Get(v, strings.Repeat("k", 1000)+fmt.Sprint(i))
+	}
+	return nil
+}
+
+func TestInitAndRefusedBlocksStayWithinTheBudget(t *testing.T) {
+	r, err := follower.Open(t.Context(), memory.New(), readAll{scripted}, follower.Config{Memory: 100_000})
+	require.NoError(t, err)
+	with := liveHeap()
+	require.NoError(t, r.Commit())
+	require.Less(t, with-liveHeap(), 200_000, "what goes when the Runner does")
+
+	r, err = follower.Open(t.Context(), memory.New(), scripted, follower.Config{Memory: 100_000})
+	require.NoError(t, err)
+	for range 200 {
+		require.ErrorIs(t, r.Apply(grow(r.Tip(), 0, "k="+strings.Repeat("v", 10_000)+" fail")...), errBackend)
+	}
+	with = liveHeap()
+	require.Empty(t, stateOf(t, r))
+	require.Less(t, with-liveHeap(), 400_000)
+}
+
 // A usage is what a follower holds at one moment.
 type usage struct{ heap, goroutines, files, inverseRows int }
 

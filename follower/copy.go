@@ -20,6 +20,9 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 		if err := h.readable(); err != nil {
 			return err
 		}
+		if _, err := readIdentity(from, h); err != nil {
+			return err
+		}
 		identity, err := from.Get(store.State, identityKey)
 		if err != nil {
 			return err
@@ -28,6 +31,7 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 		if err != nil {
 			return fmt.Errorf("the destination: %w", err)
 		}
+		defer w.Close()
 		if err := copyRows(ctx, w, from, store.State, tableRows); err != nil {
 			return err
 		}
@@ -60,13 +64,14 @@ func claim(ctx context.Context, s store.Store) (store.Writer, error) {
 	if err == nil {
 		err = vacant(w, h)
 	}
-	if err == nil && h.phase == Unfinished {
-		err = wipe(ctx, w)
+	if err == nil {
+		err = wipe(ctx, w, 0)
 	}
 	if err != nil {
+		w.Close()
 		return nil, err
 	}
-	return w, markUnfinished(w)
+	return w, nil
 }
 
 func copyRows(ctx context.Context, to store.Writer, from store.Reader, c store.Column, r store.Range) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/internal/wire"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/memory"
 )
@@ -65,7 +66,7 @@ func TestUnknownContentIsNeverTouched(t *testing.T) {
 	for want, spoil := range map[string]func(store.Store){
 		"has format 2, and this program knows only 1": func(s store.Store) {
 			open(t, s, 5)
-			tamper(t, s, store.State, "\x00\x00head", func(b []byte) []byte { return append([]byte("chainfollow\x02"), b[12:]...) })
+			tamper(t, s, store.State, "\x00\x00head", func(b []byte) []byte { return wire.Seal(append([]byte("chainfollow\x02"), b[12:len(b)-8]...), 0) })
 		},
 		"holds something other": func(s store.Store) { tamper(t, s, store.State, "mine", func([]byte) []byte { return []byte{} }) },
 		"holds something":       func(s store.Store) { tamper(t, s, store.Inverse, "mine", func([]byte) []byte { return []byte{} }) },
@@ -84,9 +85,11 @@ func TestADamagedDatabaseIsRefusedAndCanBeReset(t *testing.T) {
 	for key, want := range map[string]string{"\x00\x00head": "cursor", "\x00\x00identity": "identity"} {
 		s := memory.New()
 		extend(t, open(t, s, 5), 0, "a=1")
-		tamper(t, s, store.State, key, flipByte(20))
+		tamper(t, s, store.State, key, flipByte(11))
 		_, err := follower.Open(t.Context(), s, scripted, follower.Config{})
 		require.ErrorContains(t, err, "the database's "+want+": the record is damaged")
+		_, err = follower.Copy(t.Context(), memory.New(), s)
+		require.ErrorContains(t, err, "the record is damaged")
 		require.NoError(t, follower.Reset(t.Context(), s))
 		require.Empty(t, bytesOf(t, s))
 	}
@@ -105,10 +108,11 @@ func TestAWipeThatIsCutShortIsFinishedByTheNextWriter(t *testing.T) {
 			require.ErrorIs(t, r.View(func(*backend.View) error { return nil }), follower.ErrUnfinished)
 			_, _, err := follower.Digest(t.Context(), s)
 			require.ErrorIs(t, err, follower.ErrUnfinished)
-			require.Equal(t, follower.Status{Phase: follower.Unfinished}, statusOf(t, s))
+			require.Equal(t, follower.Status{Phase: follower.Unfinished, Window: 5}, statusOf(t, s))
 
 			again := reopen()
-			r = open(t, again, 5)
+			r = open(t, again, 0)
+			require.Equal(t, 5, r.Window())
 			require.Equal(t, []chain.Point{{}}, r.Points())
 			require.Len(t, bytesOf(t, again), 2, "only the head and the identity")
 			require.Zero(t, statusOf(t, again).Chain)

@@ -20,8 +20,14 @@ func (r *Runner[B]) stage(e *chain.Event[B]) error {
 		return nil
 	}
 	if err := r.forward(e); err != nil {
-		return fmt.Errorf("block %s: %w", e.Point(), err)
+		// A refused block has used memory too, and only a commit frees that.
+		r.changed = r.changed || r.buffer.Spent()
+		return either(fmt.Errorf("block %s: %w", e.Point(), err), r.flushIfFull())
 	}
+	return r.flushIfFull()
+}
+
+func (r *Runner[B]) flushIfFull() error {
 	if r.buffer.Full(r.log.Staged()) {
 		return r.flush()
 	}

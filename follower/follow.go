@@ -96,7 +96,7 @@ func (d *driver[B]) run(ctx context.Context, s store.Store, b backend.Backend[B]
 	if err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
+	streaming, stop := context.WithCancel(ctx)
 	defer stop()
 	d.runner, err = open(ctx, s, b, Config{Window: d.Window, Memory: d.Memory}, func(c Commit, err error) {
 		if err != nil {
@@ -110,12 +110,16 @@ func (d *driver[B]) run(ctx context.Context, s store.Store, b backend.Backend[B]
 			d.OnCommit(c)
 		}
 	})
+	if err != nil {
+		return err
+	}
+	defer d.runner.writer.Close()
 	for err == nil {
 		if err := d.runner.Bind(d.chain); err != nil {
 			return err
 		}
 		var fork *chain.DeepForkError
-		if err = d.stream(ctx); !errors.As(err, &fork) {
+		if err = d.stream(streaming); !errors.As(err, &fork) {
 			return err
 		}
 		err = d.resync(ctx, fork)

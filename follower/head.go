@@ -32,7 +32,8 @@ var (
 	identityKey = []byte("\x00\x00identity")
 )
 
-// A head is the record that every commit writes. In the terms of package wire:
+// A head is the record that every commit writes. Every format keeps its first two
+// fields and its seal. In the terms of package wire:
 //
 //	"chainfollow" format(number)
 //	phase(number: 0 unfinished, 1 restoring, 2 following) window(number)
@@ -62,16 +63,14 @@ func (h head) write() store.Write {
 }
 
 func decodeHead(record []byte) (head, error) {
-	rest, ok := bytes.CutPrefix(record, []byte(magic))
-	if !ok {
+	if !bytes.HasPrefix(record, []byte(magic)) {
 		return head{}, errForeign
-	}
-	if version, _ := binary.Uvarint(rest); version != format {
-		return head{}, fmt.Errorf("the database has format %d, and this program knows only %d: upgrade the program", version, format)
 	}
 	r := wire.Unseal(record, 0)
 	r.Take(uint64(len(magic)))
-	r.Number()
+	if version := r.Number(); version != format && r.More() {
+		return head{}, fmt.Errorf("the database has format %d, and this program knows only %d: upgrade the program", version, format)
+	}
 	phase, window := r.Number(), r.Number()
 	h := head{window: int(window), identity: r.Word()}
 	h.span = rollback.Span{First: r.Number(), Count: r.Number(), Base: r.Point(), Tip: r.Point()}

@@ -9,7 +9,6 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/state"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -28,8 +27,12 @@ type BackendIdentity struct {
 	Tables   []TableIdentity `json:"tables"`
 }
 
-// A TableIdentity has a table's Name, and those of its Key and Value codecs.
-type TableIdentity = state.Table
+// A TableIdentity is a table's name and the names of its codecs.
+type TableIdentity struct {
+	Name  string `json:"name"`
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
 
 // write returns the record and its checksum.
 func (id Identity) write() (store.Write, uint64, error) {

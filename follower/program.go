@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"reflect"
 	"runtime"
 	"strings"
 
@@ -37,30 +36,6 @@ func newProgram[B any](b backend.Backend[B]) (*program[B], error) {
 		p.restores = append(p.restores, restore)
 	}
 	return p, nil
-}
-
-// checkMethods refuses a method that looks optional but would never be called.
-func checkMethods[B any](b backend.Backend[B]) error {
-	t := reflect.TypeOf(b)
-	if t.Kind() != reflect.Pointer {
-		t = reflect.PointerTo(t)
-	}
-	has := func(_ reflect.Method, ok bool) bool { return ok }
-	for _, m := range []struct {
-		declared bool
-		meant    reflect.Type
-	}{
-		{has(t.MethodByName("Genesis")), reflect.TypeFor[backend.Seeder]()},
-		{has(t.MethodByName("Restore")), reflect.TypeFor[backend.Restorer[B]]()},
-		{has(t.MethodByName("Follow")) || has(t.MethodByName("ApplyInverse")), reflect.TypeFor[backend.Inverter[B]]()},
-		{has(t.MethodByName("Init")), reflect.TypeFor[backend.Initializer]()},
-	} {
-		if m.declared && !reflect.TypeOf(b).Implements(m.meant) {
-			name, _, _ := strings.Cut(m.meant.String(), "[")
-			return fmt.Errorf("%T has a method of %s but does not implement it: check the signatures and the receivers", b, name)
-		}
-	}
-	return nil
 }
 
 // guard calls a backend's code and ends the session. A table's error comes
@@ -162,10 +137,10 @@ func (p *program[B]) genesis(ctx context.Context, b *state.Buffer, spill func() 
 func (p *program[B]) init(b *state.Buffer, tip chain.Point, phase backend.Phase) error {
 	for _, part := range p.parts {
 		if memory, ok := part.(backend.Initializer); ok {
-			err := p.run(b, func(s *state.Session) error {
-				s.SetPoint(tip)
-				return memory.Init((*backend.View)(s), phase)
-			})
+			session := state.NewSession(p.layout)
+			session.BeginUncached(b)
+			session.SetPoint(tip)
+			_, err := guard(session, func(s *state.Session) error { return memory.Init((*backend.View)(s), phase) })
 			if err != nil {
 				return fmt.Errorf("backend %s: Init at %s: %w", part.Schema().Name, tip, err)
 			}

@@ -117,6 +117,7 @@ func TestAMistakenBackendIsRefusedAtOpen(t *testing.T) {
 	for want, b := range map[string]backend.Backend[string]{
 		`two tables are named "kv"`:     backend.Compose(scripted, named("other", kv)),
 		"method of backend.Initializer": forgetful{scripted},
+		"hides the Genesis or Init":     struct{ backend.Backend[string] }{backend.Compose[string](seeded{scripted, 1})},
 		"has no Name":                   named(""),
 		"must be UTF-8":                 named("\xff"),
 		`table name "a/b" is not`:       named("b", backend.NewTable("a/b", backend.String, backend.String)),
@@ -230,6 +231,12 @@ func TestALargeGenesisIsStreamedAndCrashSafe(t *testing.T) {
 	extend(t, r, 0, "-count x=1")
 	require.NoError(t, r.Armageddon(t.Context()))
 	require.Equal(t, want, stateOf(t, r))
+
+	failing := &spy{Store: memory.New()}
+	failing.failAt(1, false)
+	err = follower.Follow(t.Context(), failing, b, stream(nil), follower.Options{Memory: config.Memory})
+	require.ErrorIs(t, err, errDisk)
+	require.NotErrorIs(t, err, context.Canceled)
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	s := &spy{Store: memory.New()}

@@ -196,7 +196,13 @@ func watch(t *testing.T, r *follower.Reader, points ...chain.Point) func() strin
 func TestWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := memory.New()
+		early, err := follower.NewReader(s, scripted)
+		require.NoError(t, err)
+		waiting := watch(t, early)
+		require.Empty(t, waiting())
 		r := open(t, s, 4)
+		early.Notify()
+		require.Equal(t, "R0", waiting())
 		stranger := chain.Point{Slot: 1, Hash: "other"}
 		live := watch(t, r.Reader())
 		require.Equal(t, "R0", live())

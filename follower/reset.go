@@ -19,33 +19,30 @@ func Reset(ctx context.Context, s store.Store) error {
 	if err != nil {
 		return err
 	}
+	defer w.Close()
 	if _, err := readHead(w); err != nil && !errors.Is(err, wire.ErrDamaged) {
 		return err
 	}
-	return wipe(ctx, w)
-}
-
-// markUnfinished is the commit that comes before any change in many steps.
-func markUnfinished(w store.Writer) error {
-	return w.Commit(store.Batch{store.State: {head{phase: Unfinished}.write(), {Key: identityKey}}})
+	if err := wipe(ctx, w, 0); err != nil {
+		return err
+	}
+	return w.Commit(store.Batch{store.State: {{Key: headKey}}})
 }
 
 // tableRows is the part of the State column above the follower's own records.
 var tableRows = store.Range{Start: state.Prefix(0)}
 
-func wipe(ctx context.Context, w store.Writer) error {
+// wipe leaves only a head that marks the database unfinished, and keeps a window.
+func wipe(ctx context.Context, w store.Writer, window int) error {
 	err := ctx.Err()
 	if err == nil {
-		err = markUnfinished(w)
+		err = w.Commit(store.Batch{store.State: {head{phase: Unfinished, window: window}.write(), {Key: identityKey}}})
 	}
 	if err == nil {
 		err = w.Clear(ctx, store.Inverse, store.Range{})
 	}
 	if err == nil {
 		err = w.Clear(ctx, store.State, tableRows)
-	}
-	if err == nil {
-		err = w.Commit(store.Batch{store.State: {{Key: headKey}}})
 	}
 	if err != nil {
 		return fmt.Errorf("wipe the database: %w", err)

@@ -44,7 +44,8 @@ func (c Config) validate() error {
 // state machine for one goroutine; its [Runner.Reader] is for any number.
 //
 // After a commit has failed, the database holds that commit whole or not at all,
-// and the Runner refuses to go on: open a new one. It needs no closing.
+// and the Runner refuses to go on: open a new one. It needs no closing, and is
+// the writer until the store is closed or another Runner is opened.
 type Runner[B any] struct {
 	config  Config
 	program *program[B]
@@ -85,6 +86,7 @@ func open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Con
 		return nil, err
 	}
 	if err := r.load(ctx); err != nil {
+		r.writer.Close()
 		return nil, err
 	}
 	return r, nil
@@ -106,15 +108,14 @@ func (r *Runner[B]) load(ctx context.Context) (err error) {
 	if err := r.id.checkBackend(r.program.id); err != nil {
 		return err
 	}
-	if r.log, err = rollback.Load(r.writer, r.head.span); err != nil {
+	window := cmp.Or(r.config.Window, r.head.window)
+	if r.log, err = rollback.Load(r.writer, r.head.span, window); err != nil {
 		return err
 	}
 	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
-	if w := r.config.Window; w != 0 && w != r.head.window {
-		r.head.window, r.changed = w, true
-		if err := r.Prune(w); err != nil {
-			return err
-		}
+	r.head.window, r.changed = window, window != r.head.window
+	if err := r.Commit(); err != nil {
+		return err
 	}
 	return r.init()
 }
@@ -221,7 +222,7 @@ func (r *Runner[B]) Armageddon(ctx context.Context) error {
 		return err
 	}
 	r.next = Commit{}
-	if err := wipe(ctx, r.writer); err != nil {
+	if err := wipe(ctx, r.writer, r.head.window); err != nil {
 		return r.abandon(err)
 	}
 	return r.create(ctx)

@@ -223,6 +223,11 @@ func TestADamagedRollbackPointIsFoundAtOpen(t *testing.T) {
 			tamper(t, s, store.Inverse, "p\x00\x00\x00\x00\x00\x00\x00"+number, damage)
 			_, err := follower.Open(t.Context(), s, scripted, follower.Config{})
 			require.ErrorContains(t, err, "the record is damaged")
+			if number == "\x00" {
+				require.ErrorContains(t, err, "2 blocks below tip")
+				require.Equal(t, rows{"a": "3"}, stateOf(t, open(t, s, 1)), "a smaller window gets past it")
+				require.Equal(t, 2, inverseRows(t, s))
+			}
 		}
 	}
 }

@@ -35,7 +35,10 @@ func newSchema[B any](b backend.Backend[B]) (*schema, error) {
 	if s.layout, err = state.NewLayout(tables); err != nil {
 		return nil, fmt.Errorf("backend %s: %w", declared.Name, err)
 	}
-	s.id = BackendIdentity{declared.Name, declared.Version, declared.Settings, s.layout.Tables()}
+	s.id = BackendIdentity{declared.Name, declared.Version, declared.Settings, []TableIdentity{}}
+	for _, t := range s.layout.Tables() {
+		s.id.Tables = append(s.id.Tables, TableIdentity(t))
+	}
 	for _, part := range backend.Parts(b) {
 		if err := checkMethods(part); err != nil {
 			return nil, fmt.Errorf("backend %s: %w", part.Schema().Name, err)

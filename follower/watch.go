@@ -2,6 +2,7 @@ package follower
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -44,9 +45,9 @@ func (r *Reader) nextCommit() <-chan struct{} {
 // or to the tip if it gives none; each later one is linked to the one before.
 //
 // Changes are read from the rollback points, so a slow emit never slows the
-// follower, and may miss a branch that came and went. Once none of the caller's
-// points is in the window, which restoring empties, Watch returns
-// [rollback.ErrTooDeep].
+// follower, and may miss a branch that came and went. Once neither the origin nor
+// any of the caller's points is in the window, which restoring empties, Watch
+// returns [rollback.ErrTooDeep]. It waits for a database that has no state yet.
 func (r *Reader) Watch(ctx context.Context, points []chain.Point, emit func(Change) error) error {
 	w := watcher{points: slices.Clone(points)}
 	slices.Reverse(w.points)
@@ -59,6 +60,9 @@ func (r *Reader) Watch(ctx context.Context, points []chain.Point, emit func(Chan
 			changes, err = w.catchUp(from, h.span)
 			return err
 		})
+		if errors.Is(err, ErrEmpty) || errors.Is(err, ErrUnfinished) {
+			err = nil
+		}
 		for i := 0; i < len(changes) && err == nil && ctx.Err() == nil; i++ {
 			err = emit(changes[i])
 		}

@@ -139,7 +139,7 @@ func (e Entry) Undo(from store.Reader, b *state.Buffer, own func(part int, inver
 		return err
 	}
 	if total.sum != (sum{}) {
-		return fmt.Errorf("block %s: %w, so something else has written to its rows", e.Point, ErrMismatch)
+		return fmt.Errorf("block %s: %w, so something else has written to its rows: restore a backup, or reset", e.Point, ErrMismatch)
 	}
 	b.Keep()
 	return nil

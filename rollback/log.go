@@ -23,15 +23,21 @@ type Log struct {
 // entryOverhead is about what an entry takes in a batch beyond its ops.
 const entryOverhead = 256
 
-// Load reads the entries of a span.
-func Load(from store.Reader, s Span) (*Log, error) {
-	l := &Log{base: s.Base, first: s.First, stored: s}
+// Load reads the newest keep entries of a span. The next batch prunes the rest,
+// which may be damaged.
+func Load(from store.Reader, s Span, keep int) (*Log, error) {
+	l := &Log{base: s.Base, stored: s}
 	err := s.Walk(from, func(e Entry) bool {
 		l.entries = append(l.entries, e)
-		return true
+		return len(l.entries) <= keep
 	})
+	if err != nil {
+		return nil, err
+	}
 	slices.Reverse(l.entries)
-	return l, err
+	l.first = s.end() - uint64(len(l.entries))
+	l.Prune(keep)
+	return l, nil
 }
 
 // Span returns the bounds of the log, for the cursor.

@@ -100,6 +100,9 @@ type Writer interface {
 	// Clear durably deletes the rows in r, in steps of bounded memory, and lets
 	// go of their disk space. It is not atomic.
 	Clear(ctx context.Context, c Column, r Range) error
+	// Close ends the writer as a later one would, and lets another process take
+	// over a remote database. The store stays open.
+	Close() error
 }
 
 // A Batch holds the writes of one commit, each column's in strictly rising key

@@ -149,7 +149,7 @@ func (b *Buffer) Set(row Row, value []byte) {
 		b.dirty = append(b.dirty, row)
 		b.pending += int(e.key.size) + len(value) + writeOverhead
 	}
-	c := b.active.cellOf(value)
+	c := b.active.rewrite(e.cell, value)
 	c.flags |= dirty | e.flags&unstored
 	e.cell = c
 	if b.order != nil {

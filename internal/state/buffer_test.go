@@ -43,7 +43,19 @@ func drawSuffix(t *rapid.T) []byte {
 }
 
 func (m *machine) write(t *rapid.T) {
-	key, value := drawKey(t), rapid.SampledFrom([][]byte{nil, nil, {}, {1}, {2, 3}, make([]byte, 700)}).Draw(t, "value")
+	m.set(drawKey(t), rapid.SampledFrom([][]byte{nil, nil, {}, {1}, {2, 3}, bytes.Repeat([]byte{4}, 300), bytes.Repeat([]byte{5}, 400), bytes.Repeat([]byte{6}, 700)}).Draw(t, "value"))
+}
+
+// writeRun makes or deletes enough rows in a row for a wide gap.
+func (m *machine) writeRun(t *rapid.T) {
+	prefix := append(state.Prefix(0), rapid.ByteRange(0, 1).Draw(t, "prefix"))
+	value := rapid.SampledFrom([][]byte{nil, {7}}).Draw(t, "value")
+	for i := range byte(40) {
+		m.set(append(prefix[:len(prefix):len(prefix)], i), value)
+	}
+}
+
+func (m *machine) set(key, value []byte) {
 	m.buffer.Set(m.buffer.Row(key), value)
 	if m.model[string(key)] = value; value == nil {
 		delete(m.model, string(key))
@@ -91,7 +103,7 @@ func (m *machine) scan(t *rapid.T) {
 		require.Equal(t, m.next(rest), key)
 		require.Equal(t, string(m.model[string(key)]), string(value))
 		rest = rest.After(key)
-		switch rapid.IntRange(0, 5).Draw(t, "during") {
+		switch rapid.IntRange(0, 9).Draw(t, "during") {
 		case 0:
 			m.write(t)
 		case 1:
@@ -168,7 +180,7 @@ func TestBufferEqualsAMap(t *testing.T) {
 			m.buffer = state.NewBuffer(m.writer, budget, true)
 			t.Repeat(map[string]func(*rapid.T){
 				"write": m.write, "writes": func(t *rapid.T) { m.write(t); m.write(t); m.write(t) },
-				"get": m.get, "getMany": m.getMany, "scan": m.scan, "scans": func(t *rapid.T) { m.scan(t); m.scan(t) },
+				"writeRun": m.writeRun, "get": m.get, "getMany": m.getMany, "scan": m.scan, "scans": func(t *rapid.T) { m.scan(t); m.scan(t) },
 				"mark": m.mark, "revert": m.revert, "changes": m.changes,
 				"take": m.take, "commit": m.commit,
 				"reopen": func(t *rapid.T) {
@@ -227,7 +239,8 @@ func (c *counting) Scan(column store.Column, r store.Range, yield func(key, valu
 
 func TestDrainingAQueueIsLinear(t *testing.T) {
 	const n = 2000
-	for _, reverse := range []bool{false, true} {
+	for c := range 4 {
+		reverse, stuck := c%2 == 1, c/2 // rows at the front that are never taken
 		w := newWriter(t)
 		var batch store.Batch
 		for i := range n {
@@ -237,13 +250,27 @@ func TestDrainingAQueueIsLinear(t *testing.T) {
 		counted := &counting{Reader: w}
 		b, table := state.NewBuffer(counted, 1<<20, false), store.Prefix(state.Prefix(0))
 		table.Reverse = reverse
-		for range n {
+		for range n - stuck {
+			passed := 0
 			require.NoError(t, b.Scan(table, func(key, _ []byte) bool {
+				if passed++; passed <= stuck {
+					return true
+				}
 				b.Set(b.Row(key), nil)
 				return false
 			}))
 		}
-		require.Len(t, b.Take(), n)
-		require.LessOrEqual(t, counted.rows, 2*n)
+		require.Len(t, b.Take(), n-stuck)
+		require.LessOrEqual(t, counted.rows, 3*n)
 	}
+}
+
+func TestABlockThatKeepsGrowingOneValueHoldsFewVersions(t *testing.T) {
+	b, value := state.NewBuffer(newWriter(t), 1<<20, true), []byte{}
+	b.Mark()
+	for range 1000 {
+		value = append(value, make([]byte, 100)...)
+		b.Set(b.Row(numbered(1)), value)
+	}
+	require.Less(t, b.Size(), 4*len(value))
 }

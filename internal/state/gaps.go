@@ -13,9 +13,16 @@ import (
 type gaps struct{ set *btree.BTreeG[gap] }
 
 // A gap has no row from start up to but not including end. No two touch.
-type gap struct{ start, end []byte }
+type gap struct {
+	start, end []byte
+	deleted    int // about how many rows have been in it, up to wideGap
+}
 
-const maxGaps = 1 << 14
+const (
+	maxGaps = 1 << 14
+	// A gap of so many deleted rows is crossed faster by a new scan of the store.
+	wideGap = 32
+)
 
 func newGaps() gaps {
 	less := func(a, b gap) bool { return bytes.Compare(a.start, b.start) < 0 }
@@ -31,19 +38,20 @@ func (gs gaps) touching(start, end []byte) (g gap, ok bool) {
 	return g, ok
 }
 
-// skip returns r without the gap that a scan of it would start in.
-func (gs gaps) skip(r store.Range) store.Range {
+// skip returns r without the gap that a scan of it would start in, and how many
+// deleted rows that held.
+func (gs gaps) skip(r store.Range) (rest store.Range, deleted int) {
 	if r.Reverse {
-		if g, ok := gs.touching(r.End, r.End); ok {
-			r.End = g.start
+		if g, ok := gs.touching(r.End, r.End); ok && !bytes.Equal(g.start, r.End) {
+			r.End, deleted = g.start, g.deleted
 		}
-	} else if g, ok := gs.touching(r.Start, r.Start); ok {
-		r.Start = g.end
+	} else if g, ok := gs.touching(r.Start, r.Start); ok && !bytes.Equal(g.end, r.Start) {
+		r.Start, deleted = g.end, g.deleted
 	}
-	return r
+	return r, deleted
 }
 
-func (gs gaps) add(start, end []byte) {
+func (gs gaps) add(start, end []byte, deleted int) {
 	if bytes.Compare(start, end) >= 0 {
 		return
 	}
@@ -52,6 +60,7 @@ func (gs gaps) add(start, end []byte) {
 	}
 	for g, ok := gs.touching(start, end); ok; g, ok = gs.touching(start, end) {
 		gs.set.Delete(g)
+		deleted = min(deleted+g.deleted, wideGap)
 		if bytes.Compare(g.start, start) < 0 {
 			start = g.start
 		}
@@ -59,15 +68,15 @@ func (gs gaps) add(start, end []byte) {
 			end = g.end
 		}
 	}
-	gs.set.Set(gap{bytes.Clone(start), bytes.Clone(end)})
+	gs.set.Set(gap{bytes.Clone(start), bytes.Clone(end), deleted})
 }
 
 // fill splits the gap that key has been put in, if any.
 func (gs gaps) fill(key []byte) {
 	if g, ok := gs.touching(key, key); ok && !bytes.Equal(g.end, key) {
 		gs.set.Delete(g)
-		gs.add(g.start, key)
-		gs.add(successor(key), g.end)
+		gs.add(g.start, key, g.deleted)
+		gs.add(successor(key), g.end, g.deleted)
 	}
 }
 
@@ -75,7 +84,7 @@ func (gs gaps) fill(key []byte) {
 func (gs gaps) vacate(key []byte) {
 	next := successor(key)
 	if _, ok := gs.touching(key, next); ok {
-		gs.add(key, next)
+		gs.add(key, next, 1)
 	}
 }
 

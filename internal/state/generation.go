@@ -2,18 +2,20 @@ package state
 
 import (
 	"bytes"
+	"math/bits"
 	"unsafe"
 )
 
 // A generation is a hash table of rows that only grows. It holds no pointer per
-// row, so the garbage collector does not walk it, and it never overwrites
-// bytes, so a journal or a commit under way can refer to them without a copy.
+// row, so the garbage collector does not walk it. It never overwrites bytes that
+// a journal or a commit under way may want, so those refer to them without a copy.
 type generation struct {
 	slots   []uint64 // a key's hash in the high half, its Row plus one in the low
 	entries []entry
 	chunks  [][]byte
 	filling int // the chunk that takes small strings
 	bytes   int
+	marked  struct{ chunks, filling, fill int } // its extent at the latest mark
 }
 
 type entry struct {
@@ -34,6 +36,7 @@ const (
 	live                       // the key has a value
 	dirty                      // written since the last batch was taken
 	unstored                   // absent from the store once taken batches have landed
+	roomy                      // the value has room up to the next power of two
 	visited                    // a mark that lasts for one walk of the journal
 )
 
@@ -76,22 +79,49 @@ func (g *generation) cellOf(value []byte) cell {
 	return cell{g.keep(value), known | live}
 }
 
+func (g *generation) mark() {
+	g.marked.chunks, g.marked.filling, g.marked.fill = len(g.chunks), g.filling, len(g.chunks[g.filling])
+}
+
+// rewrite is cellOf for a row that has the cell old. A block that keeps adding to
+// one long value would otherwise hold every version of it.
+func (g *generation) rewrite(old cell, value []byte) cell {
+	const long = 256
+	s, m := old.value, g.marked
+	sinceMark := int(s.chunk) >= m.chunks || int(s.chunk) == m.filling && int(s.start) >= m.fill
+	if len(value) < long || !old.is(dirty) || !old.is(live) || !sinceMark {
+		return g.cellOf(value)
+	}
+	if !old.is(roomy) || len(value) > room(int(s.size)) {
+		s = g.reserve(room(len(value)))
+	}
+	s.size = uint32(len(value))
+	copy(g.at(s), value)
+	return cell{s, known | live | roomy}
+}
+
+func room(size int) int { return 1 << bits.Len(uint(size-1)) }
+
 func (g *generation) keep(b []byte) span {
-	g.bytes += len(b)
+	s := g.reserve(len(b))
+	copy(g.at(s), b)
+	return s
+}
+
+func (g *generation) reserve(size int) span {
+	g.bytes += size
 	n := g.filling
-	if chunk := g.chunks[n]; len(b) > cap(chunk)-len(chunk) {
+	if chunk := g.chunks[n]; size > cap(chunk)-len(chunk) {
 		n = len(g.chunks)
-		size := min(2*cap(chunk), maxChunk)
-		if len(b) > maxChunk/16 {
-			size = len(b) // a chunk of its own, so that none is left half empty
-		} else {
-			g.filling = n
+		capacity := size // a chunk of its own, so that none is left half empty
+		if size <= maxChunk/16 {
+			capacity, g.filling = max(size, min(2*cap(chunk), maxChunk)), n
 		}
-		g.chunks = append(g.chunks, make([]byte, 0, max(size, len(b))))
+		g.chunks = append(g.chunks, make([]byte, 0, capacity))
 	}
 	start := len(g.chunks[n])
-	g.chunks[n] = append(g.chunks[n], b...)
-	return span{uint32(n), uint32(start), uint32(len(b))}
+	g.chunks[n] = g.chunks[n][:start+size]
+	return span{uint32(n), uint32(start), uint32(size)}
 }
 
 func (g *generation) find(hash uint32, key []byte) (Row, bool) {

@@ -15,7 +15,10 @@ type step struct {
 type Mark struct{ steps, dirty, pending int }
 
 // Mark returns the present moment.
-func (b *Buffer) Mark() Mark { return Mark{len(b.journal), len(b.dirty), b.pending} }
+func (b *Buffer) Mark() Mark {
+	b.active.mark()
+	return Mark{len(b.journal), len(b.dirty), b.pending}
+}
 
 // Keep ends the journal: the writes so far can no longer be reverted.
 func (b *Buffer) Keep() { b.journal = b.journal[:0] }

@@ -9,11 +9,7 @@ import (
 )
 
 // A Table is a table's name and the names of its codecs.
-type Table struct {
-	Name  string `json:"name"`
-	Key   string `json:"key"`
-	Value string `json:"value"`
-}
+type Table struct{ Name, Key, Value string }
 
 // A Layout places tables in the State column. A row's key there is
 //

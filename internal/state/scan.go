@@ -14,23 +14,30 @@ func (b *Buffer) Scan(r store.Range, yield func(key, value []byte) bool) error {
 		return nil
 	}
 	b.keepOrder(tableOf(r.Start))
-	s := scan{Buffer: b, asked: r, rest: b.order.gaps.skip(r), yield: yield}
-	if s.rest.Empty() {
-		return nil
-	}
-	err := b.store.Scan(store.State, s.rest, func(key, value []byte) bool {
-		if !s.writtenBefore(key) {
-			return false
+	s := scan{Buffer: b, rest: r, yield: yield}
+	for {
+		stored, _ := b.order.gaps.skip(s.rest)
+		if stored.Empty() {
+			return nil
 		}
-		if newer, ok := b.peek(key); ok {
-			return newer == nil || s.emit(key, newer)
+		s.leap = false
+		if err := b.store.Scan(store.State, clone(stored), s.merge); err != nil || s.stopped {
+			return err
 		}
-		return s.emit(key, value)
-	})
-	if err == nil && !s.stopped && s.writtenBefore(nil) && s.last == nil {
-		b.order.gaps.add(r.Start, r.End)
+		if !s.leap && s.writtenBefore(nil) {
+			s.learn(s.rest.Start, s.rest.End)
+			return nil
+		}
+		if s.stopped {
+			return nil
+		}
 	}
-	return err
+}
+
+// clone keeps an engine's bounds apart from the scan's, which move.
+func clone(r store.Range) store.Range {
+	r.Start, r.End = bytes.Clone(r.Start), bytes.Clone(r.End)
+	return r
 }
 
 // keepOrder starts to track the order of a table's keys. Tables that no block
@@ -67,14 +74,30 @@ func (b *Buffer) peek(key []byte) (value []byte, ok bool) {
 // A scan merges the buffer's rows into the store's.
 type scan struct {
 	*Buffer
-	asked, rest store.Range
-	last        []byte // holds the bound that rest has moved to
-	stopped     bool
-	yield       func(key, value []byte) bool
+	rest    store.Range
+	last    []byte // holds the bound that rest has moved to
+	deleted int    // rows of the store that were passed over since then
+	leap    bool   // rest starts in a wide gap
+	stopped bool
+	yield   func(key, value []byte) bool
+}
+
+// merge takes the store's next row, and reports whether it wants another.
+func (s *scan) merge(key, value []byte) bool {
+	if !s.writtenBefore(key) {
+		return false
+	}
+	if newer, ok := s.peek(key); ok {
+		if value = newer; newer == nil {
+			s.deleted++
+			return true
+		}
+	}
+	return s.emit(key, value)
 }
 
 // writtenBefore emits the rows that only the buffer may have, up to limit if
-// that is not nil, and reports whether the scan goes on.
+// that is not nil, and reports whether the store's scan goes on.
 func (s *scan) writtenBefore(limit []byte) bool {
 	for {
 		key := s.order.first(s.rest)
@@ -88,21 +111,30 @@ func (s *scan) writtenBefore(limit []byte) bool {
 }
 
 func (s *scan) emit(key, value []byte) bool {
-	first := s.last == nil
-	s.last = append(append(s.last[:0], key...), 0)
 	if s.rest.Reverse {
-		if first {
-			s.order.gaps.add(s.last, s.asked.End)
-		}
+		s.learn(successor(key), s.rest.End)
+	} else {
+		s.learn(s.rest.Start, key)
+	}
+	if s.last = append(append(s.last[:0], key...), 0); s.rest.Reverse {
 		s.rest.End = s.last[:len(key)]
 	} else {
-		if first {
-			s.order.gaps.add(s.asked.Start, key)
-		}
 		s.rest.Start = s.last
 	}
-	s.stopped = !s.yield(key, value)
-	return !s.stopped
+	if s.stopped = !s.yield(key, value); !s.stopped {
+		_, deleted := s.order.gaps.skip(s.rest)
+		s.leap = deleted >= wideGap
+	}
+	return !s.stopped && !s.leap
+}
+
+// learn records a stretch that had no row, if the scan began with it or met
+// deleted rows in it. To record every one would cost more than it saves.
+func (s *scan) learn(start, end []byte) {
+	if s.last == nil || s.deleted > 0 {
+		s.order.gaps.add(start, end, s.deleted)
+	}
+	s.deleted = 0
 }
 
 // precedes reports whether a scan of r meets a before b.

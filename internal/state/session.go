@@ -54,6 +54,9 @@ func NewSession(l *Layout) *Session { return &Session{layout: l} }
 // Begin starts a use of b.
 func (s *Session) Begin(b *Buffer) { s.rows, s.buffer = b, b }
 
+// BeginUncached starts a use of b that only reads, and adds no rows to it.
+func (s *Session) BeginUncached(b *Buffer) { s.rows = uncached{b} }
+
 // BeginRead starts a use of r that only reads.
 func (s *Session) BeginRead(r store.Reader) { s.rows = column{r} }
 

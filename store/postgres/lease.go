@@ -129,11 +129,11 @@ func (w *writer) renew() {
 	}
 }
 
-func (d *database) resign() {
-	if d.writer == nil {
-		return
-	}
-	d.writer.stop(store.ErrClosed)
+// Resign hands the lease back.
+func (w *writer) Resign() {
+	d := w.db
+	w.stop(store.ErrClosed)
+	d.writer = nil
 	ctx, cancel := context.WithTimeout(context.Background(), resignTimeout)
 	defer cancel()
 	// Without its holder, the lease cannot be renewed by a request still on its

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/postgres/pgtest"
 )
@@ -40,6 +44,26 @@ func TestLeaderProcess(t *testing.T) {
 		err := w.Commit(severalParts())
 		fmt.Println("refused:", errors.Is(err, store.ErrFenced) || errors.Is(err, store.ErrUnavailable))
 	}
+}
+
+func TestAFollowerThatHasEndedHoldsNoLease(t *testing.T) {
+	location := pgtest.Start(t).Location()
+	first, second := open(t, location, store.Create), open(t, location, store.ReadWrite)
+	b := backend.New(backend.Schema{Name: "none"}, func(*backend.Tx, chain.Block[int]) error { return nil })
+	require.NoError(t, follower.Follow(t.Context(), first, b, noBlocks{}, follower.Options{}))
+	require.NoError(t, follower.Reset(t.Context(), second))
+	_, err := first.Writer(t.Context())
+	require.NoError(t, err)
+}
+
+type noBlocks struct{}
+
+func (noBlocks) Identity(context.Context) (chain.Identity, error) {
+	return chain.Identity{ID: "none"}, nil
+}
+
+func (noBlocks) Stream(context.Context, chain.Request, func(...chain.Event[int]) error) error {
+	return nil
 }
 
 func TestTakeover(t *testing.T) {

@@ -136,7 +136,9 @@ func tune(ctx context.Context, conn *pgx.Conn) error {
 }
 
 func (d *database) Close() error {
-	d.resign()
+	if d.writer != nil {
+		d.writer.Resign()
+	}
 	d.snapshots.Close()
 	d.writes.Close()
 	return nil

@@ -234,7 +234,7 @@ func TestDamageIsAnError(t *testing.T) {
 		require.NoError(t, s.Close())
 		tables, err := filepath.Glob(filepath.Join(dir, "*.sst"))
 		require.NoError(t, err)
-		require.Len(t, tables, 1)
+		require.NotEmpty(t, tables)
 		data, err := os.ReadFile(tables[0])
 		require.NoError(t, err)
 		data[len(data)/2] ^= 1

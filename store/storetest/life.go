@@ -79,7 +79,16 @@ func fencing(t *testing.T, p place) {
 		assert.ErrorIs(t, err, store.ErrFenced, name)
 	}
 	assert.Equal(t, atTakeover, get(t, w, "key"))
-	require.NoError(t, w.Commit(set("key", "new")))
+	require.NoError(t, old.Close())
+	require.NoError(t, w.Commit(set("key", "new")), "closing an old writer leaves the new one alone")
+
+	require.NoError(t, w.Close())
+	for name, err := range use(w) {
+		assert.ErrorIs(t, err, store.ErrFenced, name)
+	}
+	w, err = s.Writer(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, w.Commit(set("key", "newer")))
 }
 
 // use calls each method of a reader or writer.

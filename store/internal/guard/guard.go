@@ -179,6 +179,23 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 	})
 }
 
+// A Leaseholder is a [Writer] that keeps other processes out until it resigns.
+type Leaseholder interface{ Resign() }
+
+func (w *writer) Close() error {
+	g := w.guard
+	g.writing.Lock()
+	defer g.writing.Unlock()
+	if !g.epoch.CompareAndSwap(w.epoch, w.epoch+1) || g.root.enter() != nil {
+		return nil // it has ended already
+	}
+	defer g.root.leave()
+	if lease, ok := w.bare.(Leaseholder); ok {
+		lease.Resign()
+	}
+	return nil
+}
+
 func holdsRows(v View, c store.Column, r store.Range) (bool, error) {
 	if r.Empty() {
 		return false, nil
