@@ -15,20 +15,21 @@ PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 .PHONY: build demo test test-long test-release lint bench bench-full dist
 
 build:
-	$(ROCKSDB) go build -o bin/chainfollow ./cmd/chainfollow
+	$(ROCKSDB) go build -ldflags='-X main.version=$(VERSION)' -o bin/chainfollow ./cmd/chainfollow
 
 demo: build
 	bin/chainfollow demo
 
+# The tests in e2e build programs as they run, which the test cache cannot see.
 test:
 	$(ENGINES) go test ./...
-	$(ENGINES) go test -C e2e ./...
+	$(ENGINES) go test -C e2e -count=1 ./...
 	$(ENGINES) go test -race -tags= $(CONCURRENT)
 
 test-long: export CHAINFOLLOW_LONG := 1
 test-long:
 	$(ENGINES) go test -timeout 3h -p 1 ./...
-	$(ENGINES) go test -C e2e -timeout 3h -p 1 ./...
+	$(ENGINES) go test -C e2e -count=1 -timeout 3h -p 1 ./... github.com/chainfollow/chainfollow/sim/devnet
 	CHAINFOLLOW_LONG= $(ENGINES) go test -race -timeout 1h ./store/... ./chain/... ./follower/... ./cli/...
 
 test-release:
@@ -49,7 +50,7 @@ dist:
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; name=chainfollow-$(VERSION)-$$os-$$arch; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -tags= -ldflags='-s -w' -o dist/$$name/ ./cmd/chainfollow; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -tags= -ldflags='-s -w -X main.version=$(VERSION)' -o dist/$$name/ ./cmd/chainfollow; \
 		cp -R LICENSE README.md docs dist/$$name; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \

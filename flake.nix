@@ -14,7 +14,7 @@
           (lib.versions.major rocksdb.version == "10" && lib.versionAtLeast rocksdb.version "10.9")
           "grocksdb needs RocksDB 10, 10.9 or later, and nixpkgs has ${rocksdb.version}";
         pkgs.mkShell {
-          packages = [ pkgs.go pkgs.gnumake pkgs.postgresql ];
+          packages = [ pkgs.go pkgs.curl pkgs.gnumake pkgs.postgresql ];
           buildInputs = [ rocksdb ];
           GOFLAGS = "-tags=rocksdb,grocksdb_clean_link";
           CGO_CFLAGS = "-O2 -I${lib.getDev rocksdb}/include";

@@ -124,7 +124,7 @@ func TestASoakWithForksIsFlat(t *testing.T) {
 	early := samples[2]
 	for _, u := range samples[2:] {
 		t.Logf("%+v", u)
-		require.Less(t, u.heap, early.heap+8<<20)
+		require.Less(t, u.heap, early.heap+2<<20)
 		require.LessOrEqual(t, u.goroutines, early.goroutines+10)
 		require.LessOrEqual(t, u.files, early.files+20)
 		require.LessOrEqual(t, u.inverseRows, 2*window)

@@ -149,6 +149,7 @@ func (b *Buffer) Set(row Row, value []byte) {
 		b.dirty = append(b.dirty, row)
 		b.pending += int(e.key.size) + len(value) + writeOverhead
 	}
+	b.active.stale += int(e.value.size)
 	c := b.active.rewrite(e.cell, value)
 	c.flags |= dirty | e.flags&unstored
 	e.cell = c
@@ -194,7 +195,7 @@ func (b *Buffer) Take() []store.Write {
 	if b.order != nil {
 		b.order.take()
 	}
-	if b.Spent() {
+	if g.compact(); b.Spent() {
 		b.complete = b.complete && b.previous == nil
 		b.active, b.previous = newGeneration(), g
 	}

@@ -15,6 +15,7 @@ type generation struct {
 	chunks  [][]byte
 	filling int // the chunk that takes small strings
 	bytes   int
+	stale   int                                 // about how many of those are values that were replaced
 	marked  struct{ chunks, filling, fill int } // its extent at the latest mark
 }
 
@@ -122,6 +123,22 @@ func (g *generation) reserve(size int) span {
 	start := len(g.chunks[n])
 	g.chunks[n] = g.chunks[n][:start+size]
 	return span{uint32(n), uint32(start), uint32(size)}
+}
+
+// compact lets go of replaced values once they are most of the generation, so that
+// a small state stays small however often it changes. No journal may be open.
+func (g *generation) compact() {
+	if g.stale <= g.size()/2 {
+		return
+	}
+	old := *g
+	g.chunks, g.filling, g.bytes, g.stale = [][]byte{make([]byte, 0, minChunk)}, 0, 0, 0
+	for i := range g.entries {
+		e := &g.entries[i]
+		e.key, e.value = g.keep(old.at(e.key)), g.keep(old.valueOf(e.cell))
+		e.flags &^= roomy
+	}
+	g.mark()
 }
 
 func (g *generation) find(hash uint32, key []byte) (Row, bool) {
