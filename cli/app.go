@@ -99,6 +99,9 @@ func (a *app) newJob(stored follower.Identity) (job, error) {
 	setup := Setup{From: a.from, Stored: stored, Given: a.flags.Changed}
 	if stored.Chain != (chain.Identity{}) {
 		if setup.From = stored.Chain.Start; setup.Given("from") && a.from != setup.From {
+			if setup.From == 0 { // which is no slot of a chain that begins above it
+				return nil, contradiction("from", "starts at the chain's first block")
+			}
 			return nil, contradiction("from", fmt.Sprint("starts at slot ", setup.From))
 		}
 		if a.kind != "" && a.kind != stored.Chain.Kind {

@@ -34,5 +34,6 @@ func TestASourceCanDoWithoutRPC(t *testing.T) {
 	}
 	assert.Contains(t, run(1, "follow --db db --rpc file"), `has no flag "rpc"`)
 	run(0, "follow --db db --until head")
+	assert.Contains(t, run(1, "follow --db db --from 5"), "starts at the chain's first block")
 	assert.Contains(t, run(0, "dump --db db balances"), `{"key":"alice","value":1}`)
 }
