@@ -165,7 +165,7 @@ func (p *peer) identify(ctx context.Context, c poll.Call, req *Request) error {
 		return err
 	}
 	if err := req.Chain.Check(id); err != nil {
-		return Fatal(fmt.Errorf("it does not match the database: %w; use another endpoint or a new database", err))
+		return Fatal(fmt.Errorf("it does not match the database: %w; use another endpoint or, if the network has started anew, reset the database", err))
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,9 @@ read, and the same command starts it afresh.`,
 	var engine string
 	a.engineFlag(cmd, &engine, "`engine` of the copy, by default the first that is built in")
 	return a.onDatabase(cmd, func(ctx context.Context, args []string) error {
+		if inside(a.db, args[0]) {
+			return errors.New("the destination is inside the database's folder, and would be lost with it: name one outside")
+		}
 		return a.read(ctx, func(from store.Store, status follower.Status) error {
 			if err := hasState(status); err != nil {
 				return err
@@ -43,4 +47,15 @@ read, and the same command starts it afresh.`,
 			return err
 		})
 	})
+}
+
+// inside reports whether path is below the folder dir.
+func inside(dir, path string) bool {
+	if anyURL.MatchString(dir) || anyURL.MatchString(path) {
+		return false
+	}
+	dir, _ = filepath.Abs(dir) // with no working directory, opening them fails too
+	path, _ = filepath.Abs(path)
+	below, err := filepath.Rel(dir, path)
+	return err == nil && below != "." && filepath.IsLocal(below)
 }

@@ -48,7 +48,7 @@ func ExampleIndex() {
 	index := cli.Index[evm.Block]{
 		Flags: func(f *pflag.FlagSet) { f.StringVar(&event, "event", "", "count only the event of this `signature`") },
 		NewBackend: func(s cli.Setup) (backend.Backend[evm.Block], error) {
-			if !s.Given("event") {
+			if s.Stored.Backend.Name != "" && !s.Given("event") {
 				event = s.Stored.Backend.Settings
 			}
 			return countLogs(event), nil // whose Schema.Settings is event

@@ -48,7 +48,7 @@ func arguments(names ...string) cobra.PositionalArgs {
 		case len(args) < len(names):
 			return fmt.Errorf("%s needs %s: see %s --help", cmd.Name(), names[len(args)], cmd.CommandPath())
 		case len(args) > len(names):
-			return fmt.Errorf("too many arguments: quote a value that has spaces, and see %s --help", cmd.CommandPath())
+			return fmt.Errorf("too many arguments: quote a value that has spaces, put each after its flag, and see %s --help", cmd.CommandPath())
 		}
 		return nil
 	}
@@ -152,7 +152,7 @@ func numberFlag[N int | int64 | uint64](f *pflag.FlagSet, value *N, name string,
 			if uint64(most) == math.MaxUint64 {
 				return wantError("a whole number, 0 or more")
 			}
-			return wantError(fmt.Sprintf("a whole number from %d to %d", least, most))
+			return wantError(fmt.Sprintf("a whole number from %d to %d, with no unit", least, most))
 		}
 		*value = N(n)
 		return nil

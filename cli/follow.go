@@ -180,6 +180,9 @@ func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 	stop()
 
 	after, unknown := follower.Inspect(s)
+	if err == nil && unknown == nil && after.Tip.IsOrigin() && c.from > 0 {
+		err = fmt.Errorf("the chain has no block from slot %d on yet: check --from", c.from)
+	}
 	if err == nil || interrupted(ctx, err) {
 		if unknown == nil {
 			c.log.Info("stopped", "tip", after.Tip)
@@ -223,7 +226,7 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 // explain adds the way out, in terms of flags, to what stopped the follower.
 func (c *followCommand) explain(err error) error {
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok && !c.options.Resync {
-		return fmt.Errorf("%w: nothing was changed; if --rpc names the right network, add --resync to wipe the database and sync again", fork)
+		return fmt.Errorf("%w: nothing was changed; if --rpc names the right network, add --resync to wipe the database and sync again, with a larger --window", fork)
 	}
 	if pruned, ok := errors.AsType[*chain.PrunedError](err); ok && c.wiped && pruned.Lowest > 0 {
 		return fmt.Errorf("%w, or start there with --from %d", err, pruned.Lowest)

@@ -133,7 +133,7 @@ func (s *checkedSource[B]) check(id chain.Identity) error {
 	case s.setup.Given("from") && id.Start != s.setup.From:
 		return fmt.Errorf("the source starts at slot %d whatever --from says: leave the flag out", id.Start)
 	case stored != chain.Identity{} && differs != nil:
-		return fmt.Errorf("the source does not match the database: %w; check --rpc and the other flags, or name a new database", differs)
+		return fmt.Errorf("the source does not match the database: %w; check --rpc and the other flags, or, if the network has started anew, run reset --yes", differs)
 	}
 	return nil
 }

@@ -105,6 +105,13 @@ func TestProgressCountsFromWhereTheChainBegins(t *testing.T) {
 	assert.Equal(t, " 10%  5000200/5001100  100 slots/s  9s left", m.read(began.Add(2*time.Second)).line(60))
 }
 
+func TestProgressTellsOfANodeThatIsBehind(t *testing.T) {
+	now := time.Now()
+	m := newMeter(chain.Point{Slot: 151, Hash: "h"}, 0, chain.Until{}, now)
+	m.hear(chain.Health{Head: 51})
+	assert.Equal(t, "waiting at slot 151; the node is at 51", m.read(now).line(80))
+}
+
 func TestLogLinesGoAboveTheStatusLine(t *testing.T) {
 	var out bytes.Buffer
 	c := &console{out: &out}

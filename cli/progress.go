@@ -23,7 +23,7 @@ const (
 type meter struct {
 	mu      sync.Mutex
 	first   uint64 // the slot at which this run started
-	goal    uint64
+	head    uint64
 	limit   uint64 // of the goal
 	samples []sample
 	cutOff  bool
@@ -64,13 +64,14 @@ func (m *meter) hear(h chain.Health) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.cutOff = h.Err != nil; h.Head > 0 {
-		m.goal = min(h.Head, m.limit)
+		m.head = h.Head
 	}
 }
 
 // A reading is a meter at one moment.
 type reading struct {
 	slot, goal uint64
+	head       uint64  // zero while it is unknown
 	done       float64 // from 0 to 1
 	rate       float64 // in slots a second
 	cutOff     bool
@@ -80,7 +81,7 @@ func (m *meter) read(now time.Time) reading {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	oldest, newest := m.samples[0], m.samples[len(m.samples)-1]
-	r := reading{slot: newest.slot, goal: m.goal, done: 1, cutOff: m.cutOff}
+	r := reading{slot: newest.slot, goal: min(m.head, m.limit), head: m.head, done: 1, cutOff: m.cutOff}
 	if r.goal > r.slot {
 		r.done = float64(r.slot-m.first) / float64(r.goal-m.first)
 	}
@@ -93,6 +94,10 @@ func (m *meter) read(now time.Time) reading {
 
 // caughtUp allows for the newest block, which is heard of before it is committed.
 func (r reading) caughtUp() bool { return r.goal > 0 && r.goal-1 <= r.slot }
+
+// beyondNode holds for a node that lags, a network that has started anew, and a
+// --from that the chain has not reached.
+func (r reading) beyondNode() bool { return r.head > 0 && r.head < r.slot }
 
 func (r reading) left() string {
 	const longest = 1000 * time.Hour
@@ -110,6 +115,8 @@ func (r reading) line(width int) string {
 		line = fmt.Sprintf("waiting at slot %d", r.slot)
 	case r.goal == 0:
 		line = fmt.Sprintf("starting at slot %d", r.slot)
+	case r.beyondNode():
+		line = fmt.Sprintf("waiting at slot %d; the node is at %d", r.slot, r.head)
 	case r.caughtUp():
 		line = fmt.Sprintf("at the head, slot %d", r.slot)
 	default:
@@ -133,28 +140,32 @@ func (a *app) showProgress(o *follower.Options, tip chain.Point, from uint64) (s
 			m.reach(c.Tip.Slot, time.Now())
 		}
 	}
-	logged, every := uint64(math.MaxUint64), logEvery
+	logged, warned, every := uint64(math.MaxUint64), false, logEvery
+	warn := func(r reading) { a.log.Warn("the node has not reached this slot", "slot", r.slot, "node", r.head) }
 	show := func(r reading) {
 		switch {
-		case r.slot == logged, r.cutOff: // whatever it waits for has said so
+		case r.slot == logged && r.beyondNode() == warned, r.cutOff: // whatever it waits for has said so
 			return
+		case r.beyondNode():
+			warn(r)
 		case r.caughtUp():
 			a.log.Info("at the head", "slot", r.slot)
 		default:
 			a.log.Info("syncing", "slot", r.slot, "goal", r.goal, "slots_per_second", math.Round(r.rate), "left", r.left())
 		}
-		logged = r.slot
+		logged, warned = r.slot, r.beyondNode()
 	}
 	if a.console.terminal != nil {
 		every, show = drawEvery, func(r reading) { a.console.show(r.line(a.console.width())) }
 	}
 
-	tick, stopped := time.NewTicker(every), make(chan struct{})
+	tick, stopped := time.NewTicker(min(every, time.Second)), make(chan struct{})
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		for {
 			select {
 			case now := <-tick.C:
+				tick.Reset(every)
 				show(m.read(now))
 			case <-stopped:
 				return
@@ -166,5 +177,8 @@ func (a *app) showProgress(o *follower.Options, tip chain.Point, from uint64) (s
 		close(stopped)
 		showing.Wait()
 		a.console.show("")
+		if r := m.read(time.Now()); r.beyondNode() && !warned && !tip.IsOrigin() {
+			warn(r)
+		}
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -21,8 +21,17 @@ func (a *app) rollback() *cobra.Command {
 		Long:    "It needs no node, and reaches as far back as the oldest point that status shows.\nStop the follower first.",
 		Example: "  $0 rollback --db data --to 1200",
 	}
-	var slot uint64
-	numberFlag(cmd.Flags(), &slot, "to", 0, math.MaxUint64, "the last `slot` to keep")
+	var slot *uint64 // nil for the origin
+	cmd.Flags().Var(&parsed{parse: func(text string) error {
+		if slot = nil; text == "origin" {
+			return nil
+		}
+		n, err := strconv.ParseUint(text, 10, 64)
+		if slot = &n; err != nil {
+			return wantError("a slot, or origin")
+		}
+		return nil
+	}}, "to", "the last `slot` to keep, or origin for none")
 	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
 		if !a.flags.Changed("to") {
 			return errors.New("give the last slot to keep with --to")
@@ -31,7 +40,7 @@ func (a *app) rollback() *cobra.Command {
 	})
 }
 
-func (a *app) rollBackTo(ctx context.Context, s store.Store, slot uint64) error {
+func (a *app) rollBackTo(ctx context.Context, s store.Store, slot *uint64) error {
 	status, err := follower.Inspect(s)
 	if err != nil {
 		return err
@@ -45,13 +54,15 @@ func (a *app) rollBackTo(ctx context.Context, s store.Store, slot uint64) error 
 		return err
 	}
 	points := runner.Points()
-	depth := slices.IndexFunc(points, func(p chain.Point) bool { return p.Slot <= slot })
+	depth := slices.IndexFunc(points, func(p chain.Point) bool { return p.IsOrigin() || slot != nil && p.Slot <= *slot })
 	switch oldest := points[len(points)-1]; {
-	case slot > points[0].Slot:
-		return fmt.Errorf("slot %d is above the tip, %s: there is nothing to take back", slot, points[0])
+	case slot != nil && *slot > points[0].Slot:
+		return fmt.Errorf("slot %d is above the tip, %s: there is nothing to take back", *slot, points[0])
+	case depth < 0 && slot == nil:
+		return fmt.Errorf("the origin is deeper than the rollback window: give --to %d or more, or reset the database", oldest.Slot)
 	case depth < 0:
 		return fmt.Errorf("slot %d is deeper than the rollback window: give --to %d or more, or reset the database and follow with --until %d",
-			slot, oldest.Slot, slot)
+			*slot, oldest.Slot, *slot)
 	}
 	if err := runner.RollBack(points[depth]); err != nil {
 		return err

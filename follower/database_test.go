@@ -39,12 +39,12 @@ func TestAnotherChainOrBackendIsRefused(t *testing.T) {
 	require.ErrorIs(t, r.Bind(other), follower.ErrWrongDatabase)
 
 	for want, edit := range map[string]func(*backend.Schema){
-		`the backend is "other", not "kv"`:      func(s *backend.Schema) { s.Name = "other" },
-		`version of backend "kv" is 2, not 1`:   func(s *backend.Schema) { s.Version = 2 },
-		`settings of backend "kv" are "x", not`: func(s *backend.Schema) { s.Settings = "x" },
-		`lacks table "kv"`:                      func(s *backend.Schema) { s.Tables = nil },
-		`has a new table "totals"`:              func(s *backend.Schema) { s.Tables = backend.Tables(totals, kv) },
-		`maps "string" to "bytes", not "string" to "string"`: func(s *backend.Schema) {
+		`its backend is "kv", and this one is "other"`:     func(s *backend.Schema) { s.Name = "other" },
+		`version 1 of backend "kv", and this is version 2`: func(s *backend.Schema) { s.Version = 2 },
+		`settings "" of backend "kv", and these are "x"`:   func(s *backend.Schema) { s.Settings = "x" },
+		`lacks its table "kv"`:                             func(s *backend.Schema) { s.Tables = nil },
+		`has a new table "totals"`:                         func(s *backend.Schema) { s.Tables = backend.Tables(totals, kv) },
+		`maps "string" to "string", and this backend's "string" to "bytes"`: func(s *backend.Schema) {
 			s.Tables = backend.Tables(backend.NewTable("kv", backend.String, backend.Bytes))
 		},
 	} {

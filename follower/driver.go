@@ -28,6 +28,8 @@ type driver[B any] struct {
 	source chain.Source[B]
 	chain  chain.Identity
 	sparse bool
+	// standingBy is the reason that was logged last, until it has passed.
+	standingBy string
 
 	mu     sync.Mutex // guards runner while a stream is open
 	runner *Runner[B]

@@ -47,15 +47,14 @@ type Options struct {
 func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], source chain.Source[B], o Options) error {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	d := driver[B]{Options: o, source: source, sparse: b.Schema().Sparse}
-	for logged := ""; ; {
-		d.runner = nil
+	for {
 		err := d.run(ctx, s, b)
 		if !errors.Is(err, store.ErrUnavailable) && !errors.Is(err, store.ErrLocked) && !errors.Is(err, errNoNode) {
 			return err
 		}
-		if d.runner != nil || err.Error() != logged {
-			logged = err.Error()
-			o.Log.Warn("standing by", "reason", logged)
+		if err.Error() != d.standingBy {
+			d.standingBy = err.Error()
+			o.Log.Warn("standing by", "reason", d.standingBy)
 		}
 		d.report(chain.Health{Err: err})
 		select {
@@ -114,6 +113,10 @@ func (d *driver[B]) run(ctx context.Context, s store.Store, b backend.Backend[B]
 		return err
 	}
 	defer d.runner.writer.Close()
+	if d.standingBy != "" {
+		d.standingBy = ""
+		d.Log.Info("no longer standing by", "tip", d.runner.Tip())
+	}
 	for err == nil {
 		if err := d.runner.Bind(d.chain); err != nil {
 			return err

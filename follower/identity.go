@@ -62,7 +62,7 @@ func readIdentity(from store.Reader, h head) (id Identity, err error) {
 }
 
 func wrongDatabase(difference string) error {
-	return fmt.Errorf("%w: %s; use another database, or reset this one", ErrWrongDatabase, difference)
+	return fmt.Errorf("%w: %s; use the program and settings that built it, or a new or reset database", ErrWrongDatabase, difference)
 }
 
 func (id Identity) checkBackend(b BackendIdentity) error {
@@ -77,7 +77,7 @@ func (id Identity) checkChain(c chain.Identity) error {
 		return nil
 	}
 	if err := id.Chain.Check(c); err != nil {
-		return wrongDatabase(err.Error())
+		return wrongDatabase("at the source, " + err.Error())
 	}
 	return nil
 }
@@ -86,24 +86,24 @@ func (id Identity) checkChain(c chain.Identity) error {
 func (stored BackendIdentity) difference(other BackendIdentity) string {
 	switch {
 	case other.Name != stored.Name:
-		return fmt.Sprintf("the backend is %q, not %q", other.Name, stored.Name)
+		return fmt.Sprintf("its backend is %q, and this one is %q", stored.Name, other.Name)
 	case other.Version != stored.Version:
-		return fmt.Sprintf("the version of backend %q is %d, not %d", other.Name, other.Version, stored.Version)
+		return fmt.Sprintf("it has version %d of backend %q, and this is version %d", stored.Version, stored.Name, other.Version)
 	case other.Settings != stored.Settings:
-		return fmt.Sprintf("the settings of backend %q are %q, not %q", other.Name, other.Settings, stored.Settings)
+		return fmt.Sprintf("it has the settings %q of backend %q, and these are %q", stored.Settings, stored.Name, other.Settings)
 	}
 	for _, t := range stored.Tables {
 		i := slices.IndexFunc(other.Tables, func(o TableIdentity) bool { return o.Name == t.Name })
 		if i < 0 {
-			return fmt.Sprintf("the backend lacks table %q", t.Name)
+			return fmt.Sprintf("this backend lacks its table %q", t.Name)
 		}
 		if o := other.Tables[i]; o != t {
-			return fmt.Sprintf("table %q maps %q to %q, not %q to %q", t.Name, o.Key, o.Value, t.Key, t.Value)
+			return fmt.Sprintf("its table %q maps %q to %q, and this backend's %q to %q", t.Name, t.Key, t.Value, o.Key, o.Value)
 		}
 	}
 	for _, t := range other.Tables {
 		if !slices.Contains(stored.Tables, t) {
-			return fmt.Sprintf("the backend has a new table %q", t.Name)
+			return fmt.Sprintf("this backend has a new table %q", t.Name)
 		}
 	}
 	return ""

@@ -65,7 +65,7 @@ func panicSite() string {
 		if strings.Contains(f.Function, "chainfollow/follower.") && len(sites) > 0 {
 			break
 		}
-		if !strings.HasPrefix(f.Function, "runtime.") {
+		if !strings.HasPrefix(f.Function, "runtime.") && !strings.Contains(f.Function, "chainfollow/backend.") {
 			sites = append(sites, fmt.Sprintf("%s:%d", path.Base(f.File), f.Line))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -79,6 +80,9 @@ func openLocked(ctx context.Context, dir string, mode Mode, engines []Engine) (S
 // inspect returns the engine for a folder, and whether its database exists yet.
 func inspect(dir string, mode Mode, engines []Engine) (engine Engine, exists bool, err error) {
 	entries, err := os.ReadDir(dir)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return engine, false, errors.New("it is not a directory: name a new or empty folder")
+	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return engine, false, err
 	}

@@ -53,6 +53,8 @@ var (
 	urlScheme = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]+):/+`)
 	// Taken for a folder's name, these would put a password on the disk.
 	keywordSettings = regexp.MustCompile(`(^|\s)(host|user|password|dbname)\s*=`)
+	// A URL without its scheme must not become a folder that is named after a password.
+	serverLike      = regexp.MustCompile(`^[^/]*[:@]`)
 	schemaParameter = regexp.MustCompile(`(?:^|&)(schema=\w+)(?:&|$)`)
 )
 
@@ -63,6 +65,10 @@ func open(ctx context.Context, location string, mode Mode, engines []Engine) (St
 		return nil, errors.New("name a folder or a URL for the database")
 	case url == nil && keywordSettings.MatchString(location):
 		return nil, errors.New("write connection settings as a URL, such as postgres://user@host/name")
+	case url == nil && serverLike.MatchString(location):
+		return nil, errors.New("it looks like a server: start it with postgres://, or with ./ for a folder of that name")
+	case strings.HasPrefix(location, "~"):
+		return nil, errors.New("nothing has expanded its ~: give the whole path")
 	case url == nil:
 		return openFolder(ctx, location, mode, engines)
 	}
@@ -91,7 +97,7 @@ func pick(engines []Engine, need string, fits func(Engine) bool) (Engine, error)
 	if missing != nil {
 		return Engine{}, missing
 	}
-	return Engine{}, fmt.Errorf("none of the engines on offer %v opens %s: register one that does, from a package below store", names, need)
+	return Engine{}, fmt.Errorf("none of this program's engines %v opens %s: check the spelling, or build it with one that does", names, need)
 }
 
 // Redact returns a location that is fit to print. Of a URL it keeps the scheme,
@@ -99,7 +105,7 @@ func pick(engines []Engine, need string, fits func(Engine) bool) (Engine, error)
 func Redact(location string) string {
 	scheme := urlScheme.FindString(location)
 	if scheme == "" {
-		if keywordSettings.MatchString(location) {
+		if keywordSettings.MatchString(location) || serverLike.MatchString(location) {
 			return "..."
 		}
 		return location

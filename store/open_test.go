@@ -85,6 +85,12 @@ func TestForeignFolderIsLeftAlone(t *testing.T) {
 	for _, mode := range []store.Mode{store.Read, store.ReadWrite, store.Create} {
 		assert.ErrorContains(t, refusal(t, dir, mode, red), `holds "thesis.tex"`)
 		assert.ErrorContains(t, refusal(t, file, mode, red), "not a directory")
+		assert.ErrorContains(t, refusal(t, "~/data", mode, red), "expanded")
+		for _, schemeless := range []string{"me:SECRET@127.0.0.1:5432/name", "me:SEC/RET@host", "host:5432/SECRET", "postgres:/me:SECRET@host"} {
+			err := refusal(t, schemeless, mode, red)
+			assert.ErrorContains(t, err, "start it with postgres://")
+			assert.NotContains(t, err.Error(), "SEC")
+		}
 	}
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)

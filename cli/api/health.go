@@ -108,6 +108,8 @@ func (h *Handler) standing(ctx context.Context) (standing, error) {
 		s.unready = health.Err
 	case s.lag > h.limits.Lag:
 		s.unready = fmt.Errorf("the tip is %d slots behind the node, and ready is at most %d", s.lag, h.limits.Lag)
+	case s.head > 0 && s.Tip.Slot-min(s.head, s.Tip.Slot) > h.limits.Lag:
+		s.unready = fmt.Errorf("the node is %d slots behind the tip, so it lags or is on another chain", s.Tip.Slot-s.head)
 	// A server or a standby hears from no node, and has only the phase to go by. A
 	// standby serves the same rows as the writer, and one that was never ready
 	// would block the rolling update that is to make it the writer.

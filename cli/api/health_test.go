@@ -48,6 +48,10 @@ func TestAFollowerIsReadyWhileItKeepsUp(t *testing.T) {
 	s.isReady("node 1 is silent")
 	report(chain.Health{Head: 1})
 	s.isReady("")
+	for range 10 {
+		s.follow(put(""))
+	}
+	s.isReady("the node is 11 slots behind the tip")
 	report(chain.Health{Err: fmt.Errorf("some host: %w", store.ErrUnavailable)})
 	s.isReady("the database is unavailable")
 }

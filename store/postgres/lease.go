@@ -84,7 +84,7 @@ func (w *writer) update(limit time.Duration, result *int64, otherwise error, sql
 }
 
 var (
-	errLeased = fmt.Errorf("%w: it holds the writer's lease", store.ErrLocked)
+	errLeased = fmt.Errorf("%w: it holds the writer's lease, which ends when it stops", store.ErrLocked)
 	// A writer that another process replaced can stand by, as if it had come second.
 	errReplaced = fmt.Errorf("%w: %w", store.ErrFenced, store.ErrLocked)
 )
