@@ -93,10 +93,12 @@ func TestInitAndRefusedBlocksStayWithinTheBudget(t *testing.T) {
 // A usage is what a follower holds at one moment.
 type usage struct{ heap, goroutines, files, inverseRows int }
 
-func TestASoakWithForksIsFlat(t *testing.T) {
+func TestASoakWithForksIsFlat(t *testing.T) { onEngines(t, soak) }
+
+func soak(t *testing.T, reopen disk) {
 	const window, keys = 100, 5000
 	blocks := testsize.Pick(20_000, 1_000_000)
-	s := diskOf(t, bestEngine())()
+	s := reopen()
 	random := rand.New(rand.NewPCG(1, 2))
 	var samples []usage
 	canonical := make([]int32, 0, blocks+window) // the key that each block sets
@@ -124,7 +126,9 @@ func TestASoakWithForksIsFlat(t *testing.T) {
 	early := samples[2]
 	for _, u := range samples[2:] {
 		t.Logf("%+v", u)
-		require.Less(t, u.heap, early.heap+2<<20)
+		if s.Engine() != "pebble" { // whose cache and memtables can be on this heap, and fill up to their own limit
+			require.Less(t, u.heap, early.heap+2<<20)
+		}
 		require.LessOrEqual(t, u.goroutines, early.goroutines+10)
 		require.LessOrEqual(t, u.files, early.files+20)
 		require.LessOrEqual(t, u.inverseRows, 2*window)

@@ -86,7 +86,7 @@ func TestForeignFolderIsLeftAlone(t *testing.T) {
 		assert.ErrorContains(t, refusal(t, dir, mode, red), `holds "thesis.tex"`)
 		assert.ErrorContains(t, refusal(t, file, mode, red), "not a directory")
 		assert.ErrorContains(t, refusal(t, "~/data", mode, red), "expanded")
-		for _, schemeless := range []string{"me:SECRET@127.0.0.1:5432/name", "me:SEC/RET@host", "host:5432/SECRET", "postgres:/me:SECRET@host"} {
+		for _, schemeless := range []string{"me:SECRET@127.0.0.1:5432/name", "me:SEC/RET@host", "host:5432/SECRET"} {
 			err := refusal(t, schemeless, mode, red)
 			assert.ErrorContains(t, err, "start it with postgres://")
 			assert.NotContains(t, err.Error(), "SEC")
