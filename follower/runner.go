@@ -17,7 +17,7 @@ import (
 const (
 	DefaultWindow = 1000
 	MaxWindow     = 10_000_000
-	DefaultMemory = 256 << 20
+	DefaultMemory = 192 << 20
 )
 
 // A Config tunes a [Runner]. Its zero value is safe.

@@ -165,7 +165,7 @@ func (b *Buffer) Pending() int { return b.pending }
 // wait for the same commit. A batch is a small part of the budget, so that a
 // commit is over soon and the next blocks run beside it.
 func (b *Buffer) Full(other int) bool {
-	return b.pending+other >= b.budget/8 || b.Spent()
+	return b.pending+other >= b.budget/6 || b.Spent()
 }
 
 // Spent reports whether the buffer cannot grow without a [Buffer.Take].

@@ -73,7 +73,7 @@ func options(d *disk, mode store.Mode) *pebble.Options {
 		ErrorIfNotExists:   mode != store.Create,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 
-		CacheSize:                   256 << 20, // memtables, indexes and filters count against it
+		CacheSize:                   192 << 20, // memtables, indexes and filters count against it
 		MemTableSize:                32 << 20,
 		MemTableStopWritesThreshold: 3,
 		MaxOpenFiles:                1000,

@@ -28,7 +28,7 @@ var familyNames = [store.Columns]string{store.State: "default", store.Inverse: "
 
 // RocksDB's memory is this cache, which holds indexes and filters too, and the
 // memtables below.
-const cacheBytes = 192 << 20
+const cacheBytes = 160 << 20
 
 const commonOptions = `
 	max_open_files=1000; max_file_opening_threads=1;
@@ -36,14 +36,14 @@ const commonOptions = `
 	max_manifest_file_size=16777216; max_total_wal_size=134217728;
 	bytes_per_sync=1048576; allow_concurrent_memtable_write=false;
 	compression=kLZ4Compression; max_bytes_for_level_base=536870912;
-	level0_slowdown_writes_trigger=40; level0_stop_writes_trigger=48;
+	level0_slowdown_writes_trigger=56; level0_stop_writes_trigger=64;
 	memtable_op_scan_flush_trigger=10000;`
 
 // State's memtables are small, since inserting into a skip list that has outgrown
 // the processor's cache takes twice as long. Several are flushed as one file.
 var familyOptions = [store.Columns]string{
 	store.State: `write_buffer_size=4194304; min_write_buffer_number_to_merge=4; max_write_buffer_number=7;
-		level0_file_num_compaction_trigger=16;
+		level0_file_num_compaction_trigger=24;
 		memtable_whole_key_filtering=true; memtable_prefix_bloom_size_ratio=0.02;`,
 	store.Inverse: `write_buffer_size=16777216; max_write_buffer_number=2;`,
 }
