@@ -58,7 +58,7 @@ func TestRewritingOneRowStaysWithinTheBudget(t *testing.T) {
 	require.NoError(t, r.Commit())
 
 	s.failAt(1, false)
-	err = r.Stage(grow(r.Tip(), 0, slices.Repeat([]string{"k=1", "k=2"}, 300)...)...)
+	err = r.Stage(grow(r.Tip(), 0, slices.Repeat([]string{"k=1", "k=2"}, 450)...)...)
 	require.ErrorIs(t, err, errDisk, "rollback points fill the budget too, and Stage waits for the commit")
 	require.Less(t, with-liveHeap(), 1<<20, "what goes when the Runner does")
 }
