@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/store"
 )
 

@@ -3,7 +3,7 @@ package backend
 import (
 	"fmt"
 
-	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/internal/core/state"
 )
 
 // MaxKey is the most bytes that an encoded key may have, on every engine.

@@ -2,7 +2,7 @@ package backend
 
 import (
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/internal/core/state"
 )
 
 // A Reader is a [*Tx] or a [*View]. It is for one goroutine, and lasts until

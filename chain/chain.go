@@ -81,7 +81,16 @@ type Event[B any] struct {
 	// Ahead is a lower bound, which the source has checked, on how many blocks
 	// follow this one. Zero is always safe.
 	Ahead uint64
+	// FinalBelow says that the chain will never take back a block below this slot.
+	// It may be above the block's own slot. Zero is always safe.
+	FinalBelow uint64
 }
+
+// Irreversible reports whether a whole window follows the block. A follower keeps no
+// way back from such a block: it restores it, where it would follow any other.
+func (e Event[B]) Irreversible(window int) bool { return irreversible(e.Ahead, window) }
+
+func irreversible(ahead uint64, window int) bool { return ahead >= uint64(window) }
 
 // Forward returns the event that puts b on top of the tip whose hash is parent.
 func Forward[B any](b Block[B], parent Hash, ahead uint64) Event[B] {

@@ -16,6 +16,11 @@ var (
 	// halves it at once, and tries longer ones again later. For a single slot it
 	// is as bad as [Fatal].
 	ErrTooLarge = errors.New("the request is too large for the node")
+
+	// ErrBusy says that the node is limiting the rate of requests. However long that
+	// lasts, the poller never concludes from it that a block is unusable. An error
+	// from [Retry] with a pause counts as one too.
+	ErrBusy = errors.New("the node is limiting the rate of requests")
 )
 
 // A PrunedError says that a node no longer has a block. The poller turns to

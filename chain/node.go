@@ -57,6 +57,9 @@ type Status struct {
 	// Earliest is the lowest slot that the node has not pruned. A node that
 	// cannot tell leaves it 0, and returns a [*PrunedError] when asked for less.
 	Earliest uint64
+	// FinalBelow is the slot after the newest block that the chain calls final, and
+	// 0 if the node does not say. It may be a few blocks out of date.
+	FinalBelow uint64
 }
 
 // A Header places a block in its chain.

@@ -38,6 +38,11 @@ type Request struct {
 	Sparse bool
 	// Until is where the stream ends.
 	Until Until
+	// Confirmations is how far the stream stays behind the chain's head.
+	Confirmations Confirmations
+	// PollInterval, if not zero, replaces the source's own time between two looks
+	// at a node's head.
+	PollInterval time.Duration
 	// Report, if set, is told how the source's nodes are doing. It must not block.
 	Report func(Health)
 	// Log, if set, is told of retries and changes of endpoint.
@@ -60,7 +65,8 @@ type Call struct {
 
 // Health is what a source knows of its nodes.
 type Health struct {
-	// Head is the highest slot that a node claims to have.
+	// Head is the slot that the follower should be at: the newest on the nodes that
+	// answer now, less the request's confirmations. It is 0 while that is unknown.
 	Head uint64
 	// Err is why the source cannot make progress, and nil while it can, on an
 	// idle chain too.
@@ -85,61 +91,33 @@ func (u Until) Slot() (slot uint64, ok bool) { return u.slot, u.atSlot }
 // Head reports whether u came from [UntilHead].
 func (u Until) Head() bool { return u.atHead }
 
-// An Identity says which blocks a database was built from. It holds no URL.
-type Identity struct {
-	// Kind is the family of chains, such as "cometbft" or "evm".
-	Kind string `json:"kind"`
-	// ID is the chain's own name for itself.
-	ID string `json:"id"`
-	// Genesis is the hash of the chain's first block, if the node still has it.
-	Genesis Hash `json:"genesis,omitempty"`
-	// Start is the slot at which the source starts, and 0 for the first block.
-	Start uint64 `json:"start"`
-	// Filter says, in a canonical form, what the source leaves in a block.
-	Filter string `json:"filter,omitempty"`
+// Confirmations says how far a stream stays behind the chain's head. The zero value
+// is not at all.
+type Confirmations struct {
+	blocks    uint64
+	finalized bool
 }
 
-// Check returns an error that names the first way in which other differs from
-// id. A genesis that one of them lacks is no difference.
-func (id Identity) Check(other Identity) error {
-	switch {
-	case other.Kind != id.Kind:
-		return fmt.Errorf("the kind of chain is %q, not %q", other.Kind, id.Kind)
-	case other.ID != id.ID:
-		return fmt.Errorf("the chain id is %q, not %q", other.ID, id.ID)
-	case other.Genesis != "" && id.Genesis != "" && other.Genesis != id.Genesis:
-		return fmt.Errorf("the genesis is %s, not %s", other.Genesis, id.Genesis)
-	case other.Start != id.Start:
-		return fmt.Errorf("the start block is %d, not %d", other.Start, id.Start)
-	case other.Filter != id.Filter:
-		return fmt.Errorf("the filter is %q, not %q", excerpt(other.Filter, id.Filter), excerpt(id.Filter, other.Filter))
-	}
-	return nil
-}
+// ConfirmedBy holds a block back until n more follow it.
+func ConfirmedBy(n uint64) Confirmations { return Confirmations{blocks: n} }
 
-// excerpt returns the part of text around its first difference from other. A
-// filter can list a thousand addresses.
-func excerpt(text, other string) string {
-	const margin = 50
-	at := 0
-	for at < min(len(text), len(other)) && text[at] == other[at] {
-		at++
-	}
-	if len(text) > at+margin {
-		text = text[:at+margin] + "..."
-	}
-	if at > margin {
-		text = "..." + text[at-margin:]
-	}
-	return text
-}
+// Finalized holds a block back until the node calls it final.
+func Finalized() Confirmations { return Confirmations{finalized: true} }
+
+// Blocks returns the number given to [ConfirmedBy].
+func (c Confirmations) Blocks() uint64 { return c.blocks }
+
+// Finalized reports whether c came from [Finalized].
+func (c Confirmations) Finalized() bool { return c.finalized }
 
 // A DeepForkError says that the chain holds none of the follower's points.
 type DeepForkError struct {
 	// Oldest is the oldest point that the follower holds.
 	Oldest Point
-	// NoResync is why wiping the database would be unsafe. It is nil only if all
-	// reachable endpoints agree on the fork and one can serve the start block.
+	// MayResync allows a follower to wipe its database and sync again. Set it only
+	// if every endpoint agrees on the fork, and one can serve the start block.
+	MayResync bool
+	// NoResync says why MayResync is false. It may be nil.
 	NoResync error
 }
 

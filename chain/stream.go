@@ -164,7 +164,7 @@ func (s *stream[B]) subscribe(ctx context.Context, endpoint int, subscriber Subs
 
 func fromStop(err error) error {
 	if fork, ok := errors.AsType[*poll.DeepForkError](err); ok {
-		return &DeepForkError{Oldest: fromPoint(fork.Oldest), NoResync: fork.NoResync}
+		return &DeepForkError{Oldest: fromPoint(fork.Oldest), MayResync: fork.NoResync == nil, NoResync: fork.NoResync}
 	}
 	return err
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/chainfollow/chainfollow/cli"
-	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/store"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/store/memory"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/store"
 )
 

@@ -41,7 +41,8 @@ type driver[B any] struct {
 func (d *driver[B]) stream(ctx context.Context) error {
 	request := chain.Request{
 		Chain: d.runner.id.Chain, Points: d.runner.Points(), Window: d.runner.Window(), Sparse: d.sparse,
-		Until: d.Until, Report: d.report, Observe: d.OnCall, Log: d.Log,
+		Until: d.Until, Confirmations: d.Confirmations, PollInterval: d.PollInterval,
+		Report: d.report, Observe: d.OnCall, Log: d.Log,
 	}
 	d.idle = time.NewTimer(commitEvery)
 	ended := make(chan struct{})

@@ -22,6 +22,9 @@ type Options struct {
 	Window, Memory int
 	// Until is where to stop.
 	Until chain.Until
+	// Confirmations and PollInterval are those of [chain.Request].
+	Confirmations chain.Confirmations
+	PollInterval  time.Duration
 	// Resync allows an Armageddon after a fork deeper than the window, if the
 	// source finds that safe.
 	Resync bool

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
-	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
 )

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/state"
+	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
 )

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/chainfollow/chainfollow/internal/state"
-	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/internal/core/state"
+	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/store"
 )
 

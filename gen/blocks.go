@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // A Place is where a block goes whose body is being drawn.

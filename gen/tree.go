@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // A BlockTree is a block and the branches that grow from it, in the order in

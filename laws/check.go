@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/chainfollow/chainfollow/backend"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // Check runs each law as a subtest, on generated cases, and then two more: one

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // clockChains is how many chains are followed before the laws and after them.

@@ -10,7 +10,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/gen"
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/tutorial/audit"
 	"github.com/chainfollow/chainfollow/tutorial/balances"
 	tutorial "github.com/chainfollow/chainfollow/tutorial/bodies"

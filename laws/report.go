@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/casefile"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/casefile"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // A violation is a run that broke a law. Its text is the whole report.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/gen"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // A tally counts what was run.

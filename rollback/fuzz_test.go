@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/state"
-	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/internal/core/state"
+	"github.com/chainfollow/chainfollow/internal/core/wire"
 )
 
 // The targets seal what they are given, to get past the checksum.

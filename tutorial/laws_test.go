@@ -6,7 +6,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/laws"
 	"github.com/chainfollow/chainfollow/store/pebble"
 	"github.com/chainfollow/chainfollow/store/postgres"

@@ -3,7 +3,7 @@ package cometindex
 import (
 	"testing"
 
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/laws"
 	"github.com/chainfollow/chainfollow/store/pebble"
 	"github.com/chainfollow/chainfollow/store/rocksdb"

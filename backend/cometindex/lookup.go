@@ -8,7 +8,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/cometbft"
-	"github.com/chainfollow/chainfollow/internal/paging"
+	"github.com/chainfollow/chainfollow/internal/core/paging"
 )
 
 const (

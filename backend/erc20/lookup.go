@@ -5,7 +5,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain/evm"
-	"github.com/chainfollow/chainfollow/internal/paging"
+	"github.com/chainfollow/chainfollow/internal/core/paging"
 )
 
 // A Page picks a part of a look-up's answer, and its zero value the first. After

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // A node is one endpoint, as the poller sees it.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // A QueryError is the application's refusal of a [Query], such as "not found".

@@ -10,7 +10,7 @@ import (
 	"cmp"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // Kind is the [chain.Identity.Kind] of these chains.

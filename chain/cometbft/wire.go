@@ -12,7 +12,7 @@ import (
 	"github.com/cometbft/cometbft/crypto/merkle"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // This file holds the node's replies and the checks that make a block of them.

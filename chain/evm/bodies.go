@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // bodies fetches the transactions of each block by its hash, and their receipts

@@ -7,7 +7,7 @@ import (
 	"regexp"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // A Result is a contract's answer to a [Call].

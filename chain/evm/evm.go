@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // Kind is the [chain.Identity.Kind] of every EVM chain.

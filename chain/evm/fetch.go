@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 const (

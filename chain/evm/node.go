@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // A node is one endpoint, which may be a balancer in front of many.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/chain/internal/jsonrpc"
+	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // A node that lacks the end of a range may answer for the part that it has, and

@@ -9,7 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/internal/core/wire"
 )
 
 // A token says where the next page starts, and in which state. It needs nothing

@@ -13,7 +13,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
-	"github.com/chainfollow/chainfollow/internal/paging"
+	"github.com/chainfollow/chainfollow/internal/core/paging"
 	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
 )

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
-	"github.com/chainfollow/chainfollow/internal/paging"
+	"github.com/chainfollow/chainfollow/internal/core/paging"
 )
 
 // A Route answers one path from the tables. The handler gives it a view at the

@@ -22,7 +22,7 @@ import (
 	"github.com/chainfollow/chainfollow/e2e/internal/cometnode"
 	"github.com/chainfollow/chainfollow/e2e/internal/program"
 	"github.com/chainfollow/chainfollow/follower"
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/store/memory"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 	"github.com/chainfollow/chainfollow/internal/poll"
-	"github.com/chainfollow/chainfollow/internal/steps"
 )
 
 // A record is what the checks know of a follower's circumstances. It comes from

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 	"github.com/chainfollow/chainfollow/internal/poll"
-	"github.com/chainfollow/chainfollow/internal/steps"
 )
 
 // A node is one follower: a real Runner on a database in memory, fed by a real

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/chainfollow/chainfollow/follower"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 const (

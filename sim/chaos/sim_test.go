@@ -13,7 +13,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/sim/chaos"
 	"github.com/chainfollow/chainfollow/tutorial/registry"
 	"github.com/chainfollow/chainfollow/tutorial/traffic"

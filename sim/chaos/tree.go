@@ -9,9 +9,9 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/core/wire"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 	"github.com/chainfollow/chainfollow/internal/poll"
-	"github.com/chainfollow/chainfollow/internal/steps"
-	"github.com/chainfollow/chainfollow/internal/wire"
 )
 
 // A block is a node of the tree of all that there have been, or its root, the origin.

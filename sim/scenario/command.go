@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/memory"
 )

@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/chainfollow/chainfollow/backend"
-	"github.com/chainfollow/chainfollow/internal/casefile"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/casefile"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 func equal[V comparable](what string, want casefile.Lined[V], got V) error {

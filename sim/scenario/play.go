@@ -10,8 +10,8 @@ import (
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
-	"github.com/chainfollow/chainfollow/internal/casefile"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/casefile"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // A player turns the steps of a case into those of a run.

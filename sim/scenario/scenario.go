@@ -22,8 +22,8 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/casefile"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/casefile"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 	"github.com/chainfollow/chainfollow/store"
 )
 

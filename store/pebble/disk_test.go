@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/pebble"
 )

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/chainfollow/chainfollow/internal/wire"
+	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/store"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/cometbft"
 	"github.com/chainfollow/chainfollow/cli"
-	"github.com/chainfollow/chainfollow/internal/testsize"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/sim/chaos"
 	"github.com/chainfollow/chainfollow/sim/chaos/process"
 	"github.com/chainfollow/chainfollow/store"

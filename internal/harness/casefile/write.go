@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/chainfollow/chainfollow/chain"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 // Hashes makes up the hashes that a file leaves out. It holds the children of

@@ -1,5 +1,6 @@
-// Package doccheck keeps the manual equal to the code.
-package doccheck
+// Package project tests the repository as a whole: that the manual matches the code,
+// and that packages import one another in order.
+package project
 
 import (
 	"os"

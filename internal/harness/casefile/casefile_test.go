@@ -16,8 +16,8 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/cometbft"
 	"github.com/chainfollow/chainfollow/chain/evm"
-	"github.com/chainfollow/chainfollow/internal/casefile"
-	"github.com/chainfollow/chainfollow/internal/steps"
+	"github.com/chainfollow/chainfollow/internal/harness/casefile"
+	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
 
 func write[B any](body B) ([]byte, error) {
