@@ -19,4 +19,9 @@ type RPC struct {
 	// Timeout is how long a request may go without a byte of its reply. Zero is
 	// 30 seconds.
 	Timeout time.Duration
+	// Switches names those of the source's own switches that are on.
+	Switches []string
+	// Thorough makes the source ask in ways that a node cannot cut short, however
+	// slow those are. It is for checking a database that was built the quick way.
+	Thorough bool
 }
