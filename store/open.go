@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -47,6 +48,14 @@ func Open(ctx context.Context, location string, mode Mode, engines ...Engine) (S
 		return nil, fmt.Errorf("open %q: %w", Redact(location), err)
 	}
 	return s, nil
+}
+
+type logKey struct{}
+
+// WithLog returns a context under which [Open] sends its warnings to log, and
+// not to [slog.Default].
+func WithLog(ctx context.Context, log *slog.Logger) context.Context {
+	return context.WithValue(ctx, logKey{}, log)
 }
 
 var (

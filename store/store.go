@@ -50,6 +50,9 @@ var (
 	ErrFenced = errors.New("another writer has taken over the database")
 	// ErrReadOnly is returned by Writer on a store that was opened to Read.
 	ErrReadOnly = errors.New("the database is open for reading only")
+	// ErrDamaged is returned by Open, or by a later read, when a database's files
+	// have lost part of what was committed. [Erase] can still empty its folder.
+	ErrDamaged = errors.New("the database is damaged")
 	// ErrUnavailable means that a remote engine lost its connection. A commit
 	// that returns it may have landed: ask for a new Writer, and only then read
 	// what the database holds.
@@ -96,6 +99,9 @@ type Writer interface {
 	Reader
 	// Commit writes the batch atomically, and returns nil only once it is on
 	// disk. After an error the batch has landed whole or not at all.
+	//
+	// An empty batch writes nothing, and fails if the writer has lost its folder
+	// or its lease. That is how an idle program finds out.
 	Commit(b Batch) error
 	// Clear durably deletes the rows in r, in steps of bounded memory, and lets
 	// go of their disk space. It is not atomic.
@@ -103,6 +109,16 @@ type Writer interface {
 	// Close ends the writer as a later one would, and lets another process take
 	// over a remote database. The store stays open.
 	Close() error
+}
+
+// CommitAs is w.Commit with a few words for the state that the batch leads to,
+// such as "block 411". If a folder later loses its newest commits, the warning
+// uses these labels to say where it was and where it is.
+func CommitAs(w Writer, b Batch, label string) error {
+	if labeller, ok := w.(interface{ CommitAs(Batch, string) error }); ok {
+		return labeller.CommitAs(b, label)
+	}
+	return w.Commit(b)
 }
 
 // A Batch holds the writes of one commit, each column's in strictly rising key
