@@ -47,7 +47,7 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 // claim returns the writer of a database that holds no state, marked unfinished.
 func claim(ctx context.Context, s store.Store) (store.Writer, error) {
 	vacant := func(_ store.Reader, h head) error {
-		if h.readable() == nil {
+		if h.readable() == nil || h.identity != 0 { // the latter is in the middle of a resync
 			return errors.New("it holds a state already: name another, or reset it")
 		}
 		return nil
@@ -65,7 +65,7 @@ func claim(ctx context.Context, s store.Store) (store.Writer, error) {
 		err = vacant(w, h)
 	}
 	if err == nil {
-		err = wipe(ctx, w, 0)
+		err = wipe(ctx, w, 0, Identity{})
 	}
 	if err != nil {
 		w.Close()

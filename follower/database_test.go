@@ -3,6 +3,7 @@ package follower_test
 import (
 	"context"
 	"encoding/hex"
+	"maps"
 	"strings"
 	"testing"
 
@@ -64,9 +65,9 @@ func TestAnotherChainOrBackendIsRefused(t *testing.T) {
 
 func TestUnknownContentIsNeverTouched(t *testing.T) {
 	for want, spoil := range map[string]func(store.Store){
-		"has format 2, and this program knows only 1": func(s store.Store) {
+		"has format 3, and this program knows only up to 2": func(s store.Store) {
 			open(t, s, 5)
-			tamper(t, s, store.State, "\x00\x00head", func(b []byte) []byte { return wire.Seal(append([]byte("chainfollow\x02"), b[12:len(b)-8]...), 0) })
+			tamper(t, s, store.State, "\x00\x00head", func(b []byte) []byte { return wire.Seal(append([]byte("chainfollow\x03"), b[12:len(b)-8]...), 0) })
 		},
 		"holds something other": func(s store.Store) { tamper(t, s, store.State, "mine", func([]byte) []byte { return []byte{} }) },
 		"holds something":       func(s store.Store) { tamper(t, s, store.Inverse, "mine", func([]byte) []byte { return []byte{} }) },
@@ -211,7 +212,9 @@ func TestFormatOne(t *testing.T) {
 	require.NoError(t, r.Bind(testChain))
 	base := extend(t, r, deep, "n=a e=")
 	extend(t, r, 0, "n+b -e k=v @m")
-	require.Equal(t, formatOne, bytesOf(t, written))
+	formatTwo := maps.Clone(formatOne)
+	formatTwo["0 000068656164"] = "636861696e666f6c6c6f77020202232cf702750effed00010108313a6e3d6120653d020f323a6e2b62202d65206b3d7620406d00b79250912f34b048"
+	require.Equal(t, formatTwo, bytesOf(t, written))
 
 	s := memory.New()
 	for row, value := range formatOne {
@@ -222,8 +225,30 @@ func TestFormatOne(t *testing.T) {
 		tamper(t, s, store.Column(row[0]-'0'), string(key), func([]byte) []byte { return raw })
 	}
 	require.Equal(t, "3306d6893fff3a7509d77b6fbef2dce66d5be6d6266107bfbe298f67c2e45b3f", digestOf(t, s))
+	require.Equal(t, formatOne, bytesOf(t, s), "reading migrates nothing")
 	r, err = follower.Open(t.Context(), s, b, follower.Config{})
 	require.NoError(t, err)
+	require.Equal(t, formatTwo, bytesOf(t, s))
 	require.NoError(t, r.RollBack(base))
 	require.Equal(t, rows{"n": "a", "e": ""}, stateOf(t, r))
+}
+
+func TestTheStartMovesOnlyBeforeTheFirstBlock(t *testing.T) {
+	s := memory.New()
+	require.NoError(t, follower.MoveStart(t.Context(), s, 7))
+	require.Empty(t, bytesOf(t, s))
+	require.NoError(t, open(t, s, 5).Bind(testChain))
+	want := statusOf(t, s)
+	want.Chain.Start = 7
+	require.NoError(t, follower.MoveStart(t.Context(), s, 7))
+	require.Equal(t, want.Identity, statusOf(t, s).Identity)
+
+	r := open(t, s, 0)
+	require.Equal(t, want, statusOf(t, s))
+	require.ErrorIs(t, r.Bind(testChain), follower.ErrWrongDatabase)
+	extend(t, r, 0, "a=1")
+	before := bytesOf(t, s)
+	require.NoError(t, follower.MoveStart(t.Context(), s, 7))
+	require.ErrorIs(t, follower.MoveStart(t.Context(), s, 8), follower.ErrWrongDatabase)
+	require.Equal(t, before, bytesOf(t, s))
 }

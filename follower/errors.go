@@ -12,6 +12,9 @@ var (
 	ErrEmpty = errors.New("the database is empty: no follower has written to it yet")
 	// ErrUnfinished refuses a view of a database whose phase is [Unfinished].
 	ErrUnfinished = errors.New("a reset, genesis or copy of the database is unfinished; the next follower starts it afresh")
+	// ErrNoFinality refuses a view [AtFinalized] of a database whose source has
+	// never called a block final.
+	ErrNoFinality = errors.New("the source has not said which blocks are final")
 	// ErrTooFarBack refuses a view whose inverse ops would take too much memory.
 	ErrTooFarBack = errors.New("the blocks since then changed too much to take back in memory")
 )

@@ -54,6 +54,7 @@ func (r *Runner[B]) forward(e *chain.Event[B]) error {
 	r.buffer.Keep()
 	r.changed = true
 	r.next.Blocks++
+	r.head.finalBelow = max(r.head.finalBelow, e.FinalBelow)
 	return nil
 }
 
@@ -125,6 +126,11 @@ func (r *Runner[B]) undo(depth int) (undone int, err error) {
 		r.buffer.Set(r.buffer.Row(w.Key), w.Value)
 	}
 	r.log.Pop(undone)
+	// What the source called final above the new tip was not.
+	r.head.finalBelow = min(r.head.finalBelow, r.Tip().Slot+1)
+	if r.Tip().IsOrigin() {
+		r.head.finalBelow = 0
+	}
 	r.changed = true
 	return undone, nil
 }

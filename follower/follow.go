@@ -141,5 +141,5 @@ func (d *driver[B]) resync(ctx context.Context, fork *chain.DeepForkError) error
 		return fmt.Errorf("%w, and a resync would be unsafe: %w", fork, fork.NoResync)
 	}
 	d.Log.Warn("wiping the database to resync", "reason", fork.Error())
-	return d.runner.Armageddon(ctx)
+	return d.runner.startOver(ctx, d.runner.id)
 }

@@ -24,7 +24,9 @@ const (
 )
 
 // format is the version of every stored layout. Changing one needs a migration.
-const format = 1
+// Format 1 differs only in that its head has no finalBelow, so the commit of a new
+// head migrates it.
+const format = 2
 
 // The follower's own records are in table 0 of the State column.
 var (
@@ -37,12 +39,17 @@ var (
 //
 //	"chainfollow" format(number)
 //	phase(number: 0 unfinished, 1 restoring, 2 following) window(number)
-//	identity(word) first(number) count(number) base(point) tip(point) seal(seed 0)
+//	identity(word) first(number) count(number) base(point) tip(point)
+//	finalBelow(number) seal(seed 0)
 type head struct {
 	phase    backend.Phase
 	window   int
-	identity uint64 // the checksum of the identity record
+	identity uint64 // the checksum of the identity record, or 0 if there is none
 	span     rollback.Span
+	// finalBelow is the highest [chain.Event.FinalBelow] that still holds.
+	finalBelow uint64
+	// outdated says that the record was read in an older format.
+	outdated bool
 }
 
 const magic = "chainfollow"
@@ -59,6 +66,7 @@ func (h head) write() store.Write {
 	b = binary.BigEndian.AppendUint64(b, h.identity)
 	b = binary.AppendUvarint(binary.AppendUvarint(b, h.span.First), h.span.Count)
 	b = wire.AppendPoint(wire.AppendPoint(b, h.span.Base), h.span.Tip)
+	b = binary.AppendUvarint(b, h.finalBelow)
 	return store.Write{Key: headKey, Value: wire.Seal(b, 0)}
 }
 
@@ -68,13 +76,17 @@ func decodeHead(record []byte) (head, error) {
 	}
 	r := wire.Unseal(record, 0)
 	r.Take(uint64(len(magic)))
-	if version := r.Number(); version != format && r.More() {
-		return head{}, fmt.Errorf("the database has format %d, and this program knows only %d: upgrade the program", version, format)
+	version := r.Number()
+	if version > format {
+		return head{}, fmt.Errorf("the database has format %d, and this program knows only up to %d: upgrade the program", version, format)
 	}
 	phase, window := r.Number(), r.Number()
-	h := head{window: int(window), identity: r.Word()}
+	h := head{window: int(window), identity: r.Word(), outdated: version < format}
 	h.span = rollback.Span{First: r.Number(), Count: r.Number(), Base: r.Point(), Tip: r.Point()}
-	if r.End() != nil || phase >= uint64(len(storedPhases)) || window > math.MaxInt32 {
+	if !h.outdated {
+		h.finalBelow = r.Number()
+	}
+	if r.End() != nil || version == 0 || phase >= uint64(len(storedPhases)) || window > math.MaxInt32 {
 		return head{}, damaged("cursor")
 	}
 	h.phase = storedPhases[phase]

@@ -13,7 +13,7 @@ import (
 
 func FuzzHead(f *testing.F) {
 	span := rollback.Span{Tip: chain.Point{Slot: 300, Hash: "tip"}, First: 1, Count: 2}
-	sealed := head{backend.Following, 1000, 7, span}.write().Value
+	sealed := head{phase: backend.Following, window: 1000, identity: 7, span: span, finalBelow: 9}.write().Value
 	f.Add(sealed[:len(sealed)-8])
 	f.Add([]byte(magic + "\x01\x03"))
 	f.Fuzz(func(t *testing.T, fields []byte) {
@@ -21,6 +21,7 @@ func FuzzHead(f *testing.F) {
 		if h, err := decodeHead(wire.Seal(fields[:len(fields):len(fields)], 0)); err == nil {
 			again, err := decodeHead(h.write().Value)
 			require.NoError(t, err)
+			h.outdated = false
 			require.Equal(t, h, again)
 		}
 	})

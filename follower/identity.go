@@ -34,8 +34,13 @@ type TableIdentity struct {
 	Value string `json:"value"`
 }
 
-// write returns the record and its checksum.
+func (id Identity) isZero() bool { return id.Backend.Name == "" }
+
+// write returns the record and its checksum. The zero Identity has neither.
 func (id Identity) write() (store.Write, uint64, error) {
+	if id.isZero() {
+		return store.Write{Key: identityKey}, 0, nil
+	}
 	// JSON replaces what is not UTF-8, and such a database could never be reopened.
 	texts := []string{id.Chain.Kind, id.Chain.ID, id.Chain.Filter, id.Backend.Name, id.Backend.Settings}
 	for _, t := range id.Backend.Tables {
@@ -51,6 +56,9 @@ func (id Identity) write() (store.Write, uint64, error) {
 }
 
 func readIdentity(from store.Reader, h head) (id Identity, err error) {
+	if h.identity == 0 && h.readable() != nil {
+		return id, nil
+	}
 	record, err := from.Get(store.State, identityKey)
 	if err != nil {
 		return id, err
@@ -66,7 +74,7 @@ func wrongDatabase(difference string) error {
 }
 
 func (id Identity) checkBackend(b BackendIdentity) error {
-	if d := id.Backend.difference(b); d != "" {
+	if d := id.Backend.difference(b); d != "" && !id.isZero() {
 		return wrongDatabase(d)
 	}
 	return nil

@@ -24,6 +24,11 @@ type Status struct {
 	Oldest         chain.Point `json:"oldest"`
 	RollbackPoints int         `json:"rollback_points"`
 	Window         int         `json:"window"`
+	// FinalBelow is the slot below which the source has called every block final, or
+	// 0 if it never has. It may be above the tip. See [AtFinalized].
+	FinalBelow uint64 `json:"final_below,omitempty"`
+	// Identity is zero for a database that is new or reset. A resync keeps it, also
+	// while the phase is [Unfinished].
 	Identity
 }
 
@@ -44,10 +49,11 @@ func atHead(s store.Store, read func(store.Reader, head) error) error {
 // Inspect returns the status of a database of any backend.
 func Inspect(s store.Store) (status Status, err error) {
 	err = atHead(s, func(from store.Reader, h head) (err error) {
-		status = Status{Tip: h.span.Tip, Phase: h.phase, Oldest: h.span.Base, RollbackPoints: int(h.span.Count), Window: h.window}
-		if h.readable() == nil {
-			status.Identity, err = readIdentity(from, h)
+		status = Status{
+			Tip: h.span.Tip, Phase: h.phase, Oldest: h.span.Base,
+			RollbackPoints: int(h.span.Count), Window: h.window, FinalBelow: h.finalBelow,
 		}
+		status.Identity, err = readIdentity(from, h)
 		return err
 	})
 	return status, err

@@ -67,6 +67,20 @@ func (r *Reader) History() (entries []rollback.Entry, err error) {
 	return entries, err
 }
 
+// Points returns the points that a rollback or a view can reach, the tip first, as
+// [Runner.Points] does. They are all of one commit.
+func (r *Reader) Points() (points []chain.Point, err error) {
+	err = r.atState(func(from store.Reader, h head) error {
+		err := h.span.Walk(from, func(e rollback.Entry) bool {
+			points = append(points, e.Point)
+			return true
+		})
+		points = append(points, h.span.Base)
+		return err
+	})
+	return points, err
+}
+
 // View calls read with the state at the newest commit. It returns the view's
 // first error if there was one, and otherwise read's.
 func (r *Reader) View(read func(*backend.View) error) error { return r.ViewAt(At{}, read) }
@@ -77,7 +91,7 @@ func (r *Reader) View(read func(*backend.View) error) error { return r.ViewAt(At
 // [rollback.ErrNotHeld], and changes of over 128 MiB with [ErrTooFarBack].
 func (r *Reader) ViewAt(at At, read func(*backend.View) error) error {
 	return r.atState(func(from store.Reader, h head) (err error) {
-		point, later, err := at.find(from, h.span)
+		point, later, err := at.find(from, h)
 		if err == nil && len(later) > 0 {
 			from, err = r.pastOf(from, h, later)
 		}
@@ -108,6 +122,7 @@ const (
 	atDepth atKind = iota
 	atSlot
 	atPoint
+	atFinalized
 )
 
 // AtPoint picks exactly p.
@@ -119,12 +134,19 @@ func AtSlot(slot uint64) At { return At{kind: atSlot, point: chain.Point{Slot: s
 // AtDepth picks the point that is n blocks below the tip.
 func AtDepth(n int) At { return At{depth: n} }
 
+// AtFinalized picks the newest block, at or below the tip, that the source has called
+// final. A view of it is refused with [ErrNoFinality] if the source never has, and
+// with [rollback.ErrTooDeep] if the block is below the window.
+func AtFinalized() At { return At{kind: atFinalized} }
+
 func (at At) String() string {
 	switch at.kind {
 	case atSlot:
 		return fmt.Sprintf("slot %d", at.point.Slot)
 	case atPoint:
 		return at.point.String()
+	case atFinalized:
+		return "the finalized block"
 	default:
 		return fmt.Sprintf("depth %d", at.depth)
 	}
@@ -145,8 +167,13 @@ func (at At) reached(p chain.Point, n int) bool {
 }
 
 // find returns the point, and the entries after it, newest first.
-func (at At) find(from store.Reader, span rollback.Span) (p chain.Point, later []rollback.Entry, err error) {
+func (at At) find(from store.Reader, h head) (p chain.Point, later []rollback.Entry, err error) {
+	span := h.span
 	switch {
+	case at.kind == atFinalized && h.finalBelow == 0:
+		return p, nil, ErrNoFinality
+	case at.kind == atFinalized:
+		return AtSlot(min(h.finalBelow-1, span.Tip.Slot)).find(from, h)
 	case at.depth < 0, at.kind == atSlot && (at.point.Slot > span.Tip.Slot || span.Tip.IsOrigin()):
 		return p, nil, span.NotHeld()
 	case uint64(at.depth) > span.Count, at.kind != atDepth && !at.reached(span.Base, 0):

@@ -249,3 +249,57 @@ func TestASlowWatcherHoldsNothingUp(t *testing.T) {
 	require.ErrorIs(t, err, rollback.ErrTooDeep)
 	require.ErrorIs(t, r.Reader().Watch(t.Context(), nil, func(follower.Change) error { return errBackend }), errBackend)
 }
+
+func TestPointsAreThoseOfTheLastCommit(t *testing.T) {
+	r := open(t, memory.New(), 2)
+	for range 4 {
+		want := r.Points()
+		require.NoError(t, r.Stage(grow(r.Tip(), 0, "")...))
+		points, err := r.Reader().Points()
+		require.NoError(t, err)
+		require.Equal(t, want, points)
+		require.NoError(t, r.Commit())
+	}
+}
+
+func TestAViewAtTheFinalizedBlock(t *testing.T) {
+	s := memory.New()
+	r := open(t, s, 3)
+	add := func(slot, finalBelow uint64) chain.Point {
+		e := chain.Forward(chain.Block[string]{Slot: slot, Hash: "h", Body: fmt.Sprint("n=", slot)}, r.Tip().Hash, 0)
+		e.FinalBelow = finalBelow
+		require.NoError(t, r.Apply(e))
+		return r.Tip()
+	}
+	expect := func(finalBelow uint64, want string, wantErr error) {
+		t.Helper()
+		r = open(t, s, 0)
+		require.Equal(t, finalBelow, statusOf(t, s).FinalBelow)
+		require.ErrorIs(t, r.Reader().ViewAt(follower.AtFinalized(), func(v *backend.View) error {
+			require.Equal(t, want, rowsOf(v)["n"])
+			return nil
+		}), wantErr)
+	}
+	add(0, 0)
+	expect(0, "", follower.ErrNoFinality)
+	add(10, 1)
+	expect(1, "0", nil)
+	require.NoError(t, r.RollBack(chain.Point{}))
+	expect(0, "", follower.ErrNoFinality)
+
+	add(10, 0)
+	twenty := add(20, 20)
+	expect(20, "10", nil)
+	add(30, 5)
+	expect(20, "10", nil)
+	require.NoError(t, r.RollBack(twenty))
+	expect(20, "10", nil)
+	add(30, 99)
+	expect(99, "30", nil)
+	require.NoError(t, r.RollBack(twenty))
+	expect(21, "20", nil)
+	for slot := range uint64(4) {
+		add(31+slot, 0)
+	}
+	expect(21, "", rollback.ErrTooDeep)
+}

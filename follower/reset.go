@@ -1,10 +1,12 @@
 package follower
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/store"
@@ -23,20 +25,47 @@ func Reset(ctx context.Context, s store.Store) error {
 	if _, err := readHead(w); err != nil && !errors.Is(err, wire.ErrDamaged) {
 		return err
 	}
-	if err := wipe(ctx, w, 0); err != nil {
+	if err := wipe(ctx, w, 0, Identity{}); err != nil {
 		return err
 	}
 	return w.Commit(store.Batch{store.State: {{Key: headKey}}})
 }
 
+// MoveStart corrects the start of a database that holds no block yet, and keeps the
+// rest of its identity. The next writer runs the backend's Genesis again, which may
+// depend on the start. It refuses a database that holds a block with
+// [ErrWrongDatabase], and does nothing to one that is bound to no chain.
+func MoveStart(ctx context.Context, s store.Store, start uint64) error {
+	w, err := s.Writer(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	h, err := readHead(w)
+	if err != nil {
+		return err
+	}
+	id, err := readIdentity(w, h)
+	if err != nil || id.Chain == (chain.Identity{}) || id.Chain.Start == start {
+		return err
+	}
+	if !h.span.Tip.IsOrigin() {
+		return wrongDatabase(fmt.Sprintf("it holds blocks already, so its start cannot move from %d to %d", id.Chain.Start, start))
+	}
+	id.Chain.Start = start
+	return wipe(ctx, w, h.window, id)
+}
+
 // tableRows is the part of the State column above the follower's own records.
 var tableRows = store.Range{Start: state.Prefix(0)}
 
-// wipe leaves only a head that marks the database unfinished, and keeps a window.
-func wipe(ctx context.Context, w store.Writer, window int) error {
-	err := ctx.Err()
+// wipe leaves only a head that marks the database unfinished, with the given window
+// and identity.
+func wipe(ctx context.Context, w store.Writer, window int, id Identity) error {
+	record, checksum, err := id.write()
+	err = cmp.Or(err, ctx.Err())
 	if err == nil {
-		err = w.Commit(store.Batch{store.State: {head{phase: Unfinished, window: window}.write(), {Key: identityKey}}})
+		err = w.Commit(store.Batch{store.State: {head{phase: Unfinished, window: window, identity: checksum}.write(), record}})
 	}
 	if err == nil {
 		err = w.Clear(ctx, store.Inverse, store.Range{})

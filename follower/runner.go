@@ -96,24 +96,24 @@ func (r *Runner[B]) load(ctx context.Context) (err error) {
 	if r.head, err = readHead(r.writer); err != nil {
 		return err
 	}
-	switch r.head.phase {
-	case Unfinished:
-		return r.Armageddon(ctx)
-	case Empty:
-		return r.create(ctx)
-	}
 	if r.id, err = readIdentity(r.writer, r.head); err != nil {
 		return err
 	}
 	if err := r.id.checkBackend(r.program.id); err != nil {
 		return err
 	}
+	switch r.head.phase {
+	case Unfinished:
+		return r.startOver(ctx, r.id)
+	case Empty:
+		return r.create(ctx)
+	}
 	window := cmp.Or(r.config.Window, r.head.window)
 	if r.log, err = rollback.Load(r.writer, r.head.span, window); err != nil {
 		return err
 	}
 	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
-	r.head.window, r.changed = window, window != r.head.window
+	r.head.window, r.changed = window, window != r.head.window || r.head.outdated
 	if err := r.Commit(); err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (r *Runner[B]) load(ctx context.Context) (err error) {
 
 // create writes the genesis and the identity into an empty database.
 func (r *Runner[B]) create(ctx context.Context) (err error) {
-	r.head = head{phase: Unfinished, window: cmp.Or(r.config.Window, r.head.window, DefaultWindow)}
+	r.head = head{phase: Unfinished, window: cmp.Or(r.config.Window, r.head.window, DefaultWindow), identity: r.head.identity}
 	r.log, r.buffer = new(rollback.Log), state.NewBuffer(r.writer, r.config.Memory, true)
 	err = r.program.genesis(ctx, r.buffer, func() error {
 		r.changed = true
@@ -132,7 +132,7 @@ func (r *Runner[B]) create(ctx context.Context) (err error) {
 		return r.abandon(fmt.Errorf("genesis: %w", err))
 	}
 	r.head.phase = backend.Restoring
-	if err := r.setIdentity(Identity{Backend: r.program.id}); err != nil {
+	if err := r.setIdentity(Identity{Chain: r.id.Chain, Backend: r.program.id}); err != nil {
 		return r.abandon(err)
 	}
 	return r.init()
@@ -217,14 +217,21 @@ func (r *Runner[B]) Prune(keep int) error {
 
 // Armageddon wipes the database as [Reset] does, and starts again from the
 // backend's genesis, bound to no chain. If it fails, open a new Runner.
-func (r *Runner[B]) Armageddon(ctx context.Context) error {
+func (r *Runner[B]) Armageddon(ctx context.Context) error { return r.startOver(ctx, Identity{}) }
+
+// startOver wipes all but the given identity, and runs the genesis.
+func (r *Runner[B]) startOver(ctx context.Context, keep Identity) (err error) {
 	if err := r.wait(); err != nil {
 		return err
 	}
 	r.next = Commit{}
-	if err := wipe(ctx, r.writer, r.head.window); err != nil {
+	if err := wipe(ctx, r.writer, r.head.window, keep); err != nil {
 		return r.abandon(err)
 	}
+	if r.head, err = readHead(r.writer); err != nil {
+		return r.abandon(err)
+	}
+	r.id = keep
 	return r.create(ctx)
 }
 
