@@ -9,7 +9,6 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/cli/api"
 	"github.com/chainfollow/chainfollow/follower"
-	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -27,13 +26,13 @@ type job interface {
 	meet(ctx context.Context, req chain.Request) (chain.Point, error)
 }
 
-// history returns the rollback points of s, and refuses another backend's database.
-func history(j job, s store.Store) ([]rollback.Entry, error) {
+// heldPoints returns the points of s, the tip first, and refuses another backend's database.
+func heldPoints(j job, s store.Store) ([]chain.Point, error) {
 	reader, err := j.reader(s)
 	if err != nil {
 		return nil, err
 	}
-	return reader.History()
+	return reader.Points()
 }
 
 // A rewinder is the part of a Runner that deals in no blocks.

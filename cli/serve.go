@@ -94,7 +94,7 @@ it after the follower, if there is to be one; or use follow --listen.`,
 			return err
 		}
 		// Another version of the backend would otherwise show only in each reply.
-		if _, err := history(j, s); err != nil {
+		if _, err := heldPoints(j, s); err != nil {
 			return err
 		}
 		l, err := server.listen(ctx)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -109,15 +108,10 @@ func (c *verifyCommand) meet(ctx context.Context, s store.Store, status follower
 	if status.Chain != c.built.Chain {
 		return chain.Point{}, errors.New("the database has been reset meanwhile: verify again")
 	}
-	entries, err := history(c.job, s)
+	points, err := heldPoints(c.job, s)
 	if err != nil {
 		return chain.Point{}, err
 	}
-	var points []chain.Point
-	for _, entry := range slices.Backward(entries) {
-		points = append(points, entry.Point)
-	}
-	points = append(points, status.Oldest)
 	var behind sync.Once
 	met, err := c.job.meet(ctx, chain.Request{Points: points, Window: status.Window, Log: c.log, Report: func(h chain.Health) {
 		if h.Err == nil && h.Head < status.Tip.Slot {

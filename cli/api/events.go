@@ -58,8 +58,7 @@ func (h *Handler) events(w http.ResponseWriter, r *http.Request) error {
 	if r.Method == http.MethodHead {
 		return nil
 	}
-	s := stream{w: w, timeout: h.limits.Timeout, trail: slices.Clone(points)}
-	slices.Reverse(s.trail)
+	s := stream{w: w, timeout: h.limits.Timeout, trail: chain.NewTrail(points)}
 	if s.send(s.event(first), true) && s.relay(ctx, changes, h.limits.Heartbeat) && ctx.Err() == nil {
 		s.send(slices.Concat([]byte("event: end\ndata: "), h.explain(r, ended).json(), []byte("\n\n")), true)
 	}
@@ -98,29 +97,18 @@ func below(p, q chain.Point) bool { return !q.IsOrigin() && (p.IsOrigin() || p.S
 // the tip if it gave none, and that block's ancestors in the window. So the very
 // first id can resume after a fork below the points that the client named.
 func (h *Handler) lineage(points []chain.Point) ([]chain.Point, error) {
-	// In this order the oldest point is an ancestor of the history that is read.
-	status, err := follower.Inspect(h.store)
+	held, err := h.reader.Points()
 	if err != nil {
 		return nil, err
 	}
-	history, err := h.reader.History()
-	if err != nil {
-		return nil, err
+	trail := chain.NewTrail(held)
+	for _, p := range points {
+		if depth, ok := trail.Find(p); ok {
+			return held[depth:], nil
+		}
 	}
-	held := make([]chain.Point, 0, len(history)+1)
-	for _, e := range slices.Backward(history) {
-		held = append(held, e.Point)
-	}
-	held = append(held, status.Oldest)
 	if len(points) == 0 {
 		return held, nil
-	}
-	named := make(map[chain.Point]bool, len(points))
-	for _, p := range points {
-		named[p] = true
-	}
-	if i := slices.IndexFunc(held, func(p chain.Point) bool { return named[p] }); i >= 0 {
-		return held[i:], nil
 	}
 	return points, nil
 }
@@ -132,7 +120,7 @@ const idDepth = 512
 type stream struct {
 	w       http.ResponseWriter
 	timeout time.Duration
-	trail   []chain.Point // the end of the client's chain, oldest first
+	trail   chain.Trail // the end of the client's chain
 	out     []byte
 }
 
@@ -170,19 +158,18 @@ func (s *stream) send(text []byte, flush bool) bool {
 
 // event returns the text of a change, which is valid until the next call.
 func (s *stream) event(c follower.Change) []byte {
-	for len(s.trail) > 0 && !below(s.trail[len(s.trail)-1], c.Point()) {
-		s.trail = s.trail[:len(s.trail)-1]
+	if !chain.Track(&s.trail, c, idDepth) { // a rollback to below the trail
+		s.trail = chain.NewTrail([]chain.Point{c.Point()})
 	}
-	s.trail = append(s.trail[max(0, len(s.trail)-idDepth):], c.Point())
+	s.trail.Prune(idDepth)
 
 	// The id is all that a browser sends when it reconnects. Its points are ever
 	// further apart, so that a few of them find a way back from most forks.
-	out, oldest := s.out[:0], len(s.trail)-1
-	out = append(out, "id: "...)
-	for depth := 0; depth < oldest; depth = max(1, 2*depth) {
-		out = append(appendPointText(out, s.trail[oldest-depth]), ',')
+	out := append(s.out[:0], "id: "...)
+	for depth := 0; depth < s.trail.Depth(); depth = max(1, 2*depth) {
+		out = append(appendPointText(out, s.trail.Below(depth)), ',')
 	}
-	out = appendPointText(out, s.trail[0])
+	out = appendPointText(out, s.trail.Oldest())
 
 	if c.IsRollBack {
 		out = appendPoint(append(out, "\nevent: rollback\ndata: {\"point\":"...), c.Point())
