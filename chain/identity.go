@@ -1,6 +1,11 @@
 package chain
 
-import "fmt"
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
 
 // An Identity says which blocks a database was built from. It holds no URL.
 type Identity struct {
@@ -12,7 +17,9 @@ type Identity struct {
 	Genesis Hash `json:"genesis,omitempty"`
 	// Start is the slot at which the source starts, and 0 for the first block.
 	Start uint64 `json:"start"`
-	// Filter says, in a canonical form, what the source leaves in a block.
+	// Filter says, in a canonical form, what the source leaves in a block. If it is
+	// made of terms such as "address=a,b receipts", [Identity.Check] can name the
+	// items in which two filters differ.
 	Filter string `json:"filter,omitempty"`
 }
 
@@ -29,13 +36,56 @@ func (id Identity) Check(other Identity) error {
 	case other.Start != id.Start:
 		return fmt.Errorf("the start block is %d, not %d", other.Start, id.Start)
 	case other.Filter != id.Filter:
-		return fmt.Errorf("the filter is %q, not %q", excerpt(other.Filter, id.Filter), excerpt(id.Filter, other.Filter))
+		return filterChange(id.Filter, other.Filter)
 	}
 	return nil
 }
 
+// filterChange says how a filter has changed.
+func filterChange(before, now string) error {
+	old, current := filterItems(before), filterItems(now)
+	var changes []string
+	if added := itemsNotIn(old, current); added != "" {
+		changes = append(changes, "adds "+added)
+	}
+	if removed := itemsNotIn(current, old); removed != "" {
+		changes = append(changes, "removes "+removed)
+	}
+	if !filterTerms.MatchString(before) || !filterTerms.MatchString(now) || len(changes) == 0 {
+		return fmt.Errorf("the filter is %q, not %q", excerpt(now, before), excerpt(before, now))
+	}
+	return fmt.Errorf("the filter %s", strings.Join(changes, ", and "))
+}
+
+var filterTerms = regexp.MustCompile(`^(\w+(=[\w.,/-]+)?( |$))*$`)
+
+// filterItems splits "address=a,b receipts" into "address a", "address b" and "receipts".
+func filterItems(filter string) (items []string) {
+	for term := range strings.FieldsSeq(filter) {
+		name, values, _ := strings.Cut(term, "=")
+		for value := range strings.SplitSeq(values, ",") {
+			items = append(items, strings.TrimSpace(name+" "+value))
+		}
+	}
+	slices.Sort(items)
+	return items
+}
+
+// itemsNotIn lists the first few of items that the sorted list known lacks.
+func itemsNotIn(known, items []string) string {
+	const most = 3
+	missing := slices.DeleteFunc(slices.Clone(items), func(item string) bool {
+		_, found := slices.BinarySearch(known, item)
+		return found
+	})
+	if len(missing) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(missing[:most], ", "), len(missing)-most)
+	}
+	return strings.Join(missing, ", ")
+}
+
 // excerpt returns the part of text around its first difference from other. A
-// filter can list a thousand addresses.
+// filter can be very long.
 func excerpt(text, other string) string {
 	const margin = 50
 	at := 0
