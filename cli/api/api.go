@@ -29,6 +29,11 @@ type Config struct {
 	Routes []Route
 	// Limits has a default for each field that is zero.
 	Limits Limits
+	// Hosts are the names that clients may call the server by, besides localhost and
+	// IP addresses: that of a proxy, say, or "*" for any. On loopback other names are
+	// refused, or any web page could read the server. Elsewhere they are refused only
+	// if Hosts is not empty.
+	Hosts []string
 	// Log, if set, is told the causes of internal errors, which replies leave out.
 	Log *slog.Logger
 }
@@ -85,6 +90,7 @@ type Handler struct {
 	store  store.Store
 	reader *follower.Reader
 	limits Limits
+	hosts  hosts
 	log    *slog.Logger
 	mux    *http.ServeMux
 
@@ -100,12 +106,16 @@ func New[B any](s store.Store, b backend.Backend[B], c Config) (*Handler, error)
 	if min(l.PageRows, l.PageBytes, l.Reads, l.PastReads, l.Streams) < 0 || min(l.Timeout, l.Heartbeat) < 0 {
 		return nil, fmt.Errorf("the server's limits cannot be negative: %+v", c.Limits)
 	}
+	hosts, err := parseHosts(c.Hosts)
+	if err != nil {
+		return nil, err
+	}
 	reader, err := follower.NewReader(s, b)
 	if err != nil {
 		return nil, err
 	}
 	h := &Handler{
-		store: s, reader: reader, limits: l, mux: http.NewServeMux(),
+		store: s, reader: reader, limits: l, hosts: hosts, mux: http.NewServeMux(),
 		log:   cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		reads: make(turns, l.Reads), pastReads: make(turns, l.PastReads), streams: make(turns, l.Streams),
 		checks: make(turns, maxChecks),
@@ -159,6 +169,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	switch {
+	case !h.hosts.admit(r):
+		h.refuse(w, r, unknownHost.because("the server does not answer to the name %.80q: use localhost, or start it with --allow-host", r.Host))
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")
 		h.refuse(w, r, readOnly.because("the server only reads: use GET"))
@@ -177,7 +189,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *Handler) Serve(ctx context.Context, l net.Listener) error {
 	server := &http.Server{
 		Handler:        h,
-		BaseContext:    func(net.Listener) context.Context { return ctx },
+		BaseContext:    func(net.Listener) context.Context { return context.WithValue(ctx, listenerKey{}, l.Addr()) },
 		ReadTimeout:    h.limits.Timeout,
 		WriteTimeout:   2 * h.limits.Timeout, // for the read and the reply; a stream sets its own
 		IdleTimeout:    2 * time.Minute,

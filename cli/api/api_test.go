@@ -55,11 +55,12 @@ func TestNewRefusesWhatItCannotServe(t *testing.T) {
 	db := memory.New()
 	defer db.Close()
 	for cause, c := range map[string]api.Config{
-		"cannot be negative":  {Limits: api.Limits{Streams: -1}},
-		"is taken":            {Routes: []api.Route{route("/status", nil)}},
-		"words and wildcards": {Routes: []api.Route{route("POST /x", nil)}},
-		"conflicts":           {Routes: []api.Route{route("/tables/{name}/row", nil)}},
-		"the server's own":    {Routes: []api.Route{route("/x", nil).Allow("at", "")}},
+		"cannot be negative":      {Limits: api.Limits{Streams: -1}},
+		"number 2 must be a name": {Hosts: []string{"a.example", "https://b.example"}},
+		"is taken":                {Routes: []api.Route{route("/status", nil)}},
+		"words and wildcards":     {Routes: []api.Route{route("POST /x", nil)}},
+		"conflicts":               {Routes: []api.Route{route("/tables/{name}/row", nil)}},
+		"the server's own":        {Routes: []api.Route{route("/x", nil).Allow("at", "")}},
 	} {
 		_, err := api.New(db, scripted, c)
 		assert.ErrorContains(t, err, cause)

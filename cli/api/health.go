@@ -78,15 +78,16 @@ func (p *progress) get() (role, chain.Health) {
 // A standing is where the database and its follower are.
 type standing struct {
 	follower.Status
-	role      role
-	head, lag uint64 // zero while the head is unknown
-	unready   error
+	role role
+	// The tip is lag slots below the head, or ahead slots above it. All are zero
+	// while the head is unknown.
+	head, lag, ahead uint64
+	unready          error
 }
 
 func (h *Handler) standing(ctx context.Context) (standing, error) {
 	ctx, cancel := context.WithTimeout(ctx, h.limits.Timeout)
 	defer cancel()
-	// The head comes first: one newer than the tip would show a lag that never was.
 	role, health := h.progress.get()
 	s := standing{role: role, head: health.Head}
 	err := h.inTurn(ctx, h.checks, "health checks", func() (err error) {
@@ -99,24 +100,43 @@ func (h *Handler) standing(ctx context.Context) (standing, error) {
 	if err != nil {
 		return standing{}, err
 	}
+	// The chain may have grown while the tip was read. So that this shows as no
+	// distance, the lag is measured to the head from before, and the lead to the
+	// head from after.
+	if s.head > 0 && s.head < s.Tip.Slot {
+		_, after := h.progress.get()
+		s.head = max(s.head, min(after.Head, s.Tip.Slot))
+		s.ahead = s.Tip.Slot - s.head
+	}
 	s.lag = s.head - min(s.head, s.Tip.Slot)
+	if s.unready == nil {
+		s.unready = s.whyUnready(health.Err, h.limits.Lag)
+	}
+	return s, nil
+}
+
+// whyUnready judges a database that can be read. Trouble is what its follower reports.
+func (s standing) whyUnready(trouble error, limit uint64) error {
 	switch {
-	case s.unready != nil:
-	case errors.Is(health.Err, store.ErrUnavailable):
-		s.unready = store.ErrUnavailable
-	case health.Err != nil:
-		s.unready = health.Err
-	case s.lag > h.limits.Lag:
-		s.unready = fmt.Errorf("the tip is %d slots behind the node, and ready is at most %d", s.lag, h.limits.Lag)
-	case s.head > 0 && s.Tip.Slot-min(s.head, s.Tip.Slot) > h.limits.Lag:
-		s.unready = fmt.Errorf("the node is %d slots behind the tip, so it lags or is on another chain", s.Tip.Slot-s.head)
 	// A server or a standby hears from no node, and has only the phase to go by. A
 	// standby serves the same rows as the writer, and one that was never ready
 	// would block the rolling update that is to make it the writer.
-	case role != roleFollower && s.Phase == backend.Restoring:
-		s.unready = errors.New("the database is being restored, and is at least a window behind the chain")
+	case s.role != roleFollower && s.Phase == backend.Restoring:
+		return errors.New("the database is being restored, and is at least a window behind the chain")
+	case s.role != roleFollower:
+		return nil
+	case errors.Is(trouble, store.ErrUnavailable): // without the server's name
+		return store.ErrUnavailable
+	case trouble != nil:
+		return trouble
+	case s.lag > limit:
+		return fmt.Errorf("the tip is %d slots behind the node, and ready is at most %d", s.lag, limit)
+	case s.ahead > limit:
+		return fmt.Errorf("the node is %d slots behind the tip, so it lags or is on another chain, or the newest blocks lack their confirmations", s.ahead)
+	case s.head == 0 && s.Tip.Slot > limit: // a younger chain may really be at 0
+		return errors.New("no node says where the chain's head is")
 	}
-	return s, nil
+	return nil
 }
 
 func (h *Handler) ready(w http.ResponseWriter, r *http.Request) error {
@@ -141,15 +161,20 @@ func (h *Handler) status(w http.ResponseWriter, r *http.Request) error {
 		Tip    point `json:"tip"`
 		Oldest point `json:"oldest"`
 		follower.Status
-		Engine   string          `json:"engine"`
-		Role     role            `json:"role"`
-		Head     json.RawMessage `json:"head,omitempty"`
-		Lag      json.RawMessage `json:"lag,omitempty"`
-		Ready    bool            `json:"ready"`
-		NotReady string          `json:"not_ready,omitempty"`
+		FinalBelow json.RawMessage `json:"final_below,omitempty"`
+		Engine     string          `json:"engine"`
+		Role       role            `json:"role"`
+		Head       json.RawMessage `json:"head,omitempty"`
+		Lag        json.RawMessage `json:"lag,omitempty"`
+		Ahead      json.RawMessage `json:"ahead,omitempty"`
+		Ready      bool            `json:"ready"`
+		NotReady   string          `json:"not_ready,omitempty"`
 	}{Tip: point(s.Tip), Oldest: point(s.Oldest), Status: s.Status, Engine: h.store.Engine(), Role: s.role, Ready: s.unready == nil}
 	if s.head > 0 {
-		status.Head, status.Lag = number(s.head), number(s.lag)
+		status.Head, status.Lag, status.Ahead = number(s.head), number(s.lag), number(s.ahead)
+	}
+	if s.FinalBelow > 0 {
+		status.FinalBelow = number(s.FinalBelow)
 	}
 	if s.unready != nil {
 		status.NotReady = s.unready.Error()

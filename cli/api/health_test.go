@@ -56,6 +56,28 @@ func TestAFollowerIsReadyWhileItKeepsUp(t *testing.T) {
 	s.isReady("the database is unavailable")
 }
 
+func TestADatabaseThatIsAheadOfItsNodeSaysHowFar(t *testing.T) {
+	s := start(t, 5, api.Config{})
+	report := s.Observe(follower.Options{}).OnHealth
+	s.apply(284, put(""), 0)
+	for head, want := range map[uint64][2]int{264: {0, 20}, 284: {0, 0}, 290: {6, 0}} {
+		report(chain.Health{Head: head})
+		assert.Contains(t, s.get("/status").body, fmt.Sprintf(`"head":%d,"lag":%d,"ahead":%d,`, head, want[0], want[1]))
+		assert.Contains(t, s.get("/metrics").body, fmt.Sprintf("\nchainfollow_ahead_slots %d\n", want[1]))
+	}
+}
+
+func TestAnUnknownHeadIsNotTakenForNoLag(t *testing.T) {
+	s := start(t, 5, api.Config{})
+	s.Observe(follower.Options{}).OnHealth(chain.Health{})
+	s.apply(0, put(""), 0)
+	s.isReady("") // the chain has only its first block
+	s.apply(999, put(""), 0)
+	s.isReady("no node says where")
+	assert.NotRegexp(t, `"(head|lag|ahead)"`, s.get("/status").body)
+	assert.NotRegexp(t, `head_slot|lag_slots|ahead_slots`, s.get("/metrics").body)
+}
+
 func TestAServerAndAStandbyGoByThePhase(t *testing.T) {
 	for _, role := range []string{"server", "standby"} {
 		s := start(t, 5, api.Config{})

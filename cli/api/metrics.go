@@ -84,8 +84,9 @@ func (m *metrics) call(c chain.Call) {
 var (
 	readyGauge  = prometheus.NewDesc("ready", "Whether /readyz succeeds.", nil, nil)
 	tipGauge    = prometheus.NewDesc("tip_slot", "Slot of the database's tip.", nil, nil)
-	headGauge   = prometheus.NewDesc("head_slot", "Highest slot that a node claims.", nil, nil)
+	headGauge   = prometheus.NewDesc("head_slot", "Newest slot on the nodes that answer, less the confirmations.", nil, nil)
 	lagGauge    = prometheus.NewDesc("lag_slots", "Slots from the tip to the head.", nil, nil)
+	aheadGauge  = prometheus.NewDesc("ahead_slots", "Slots by which the tip is above the head.", nil, nil)
 	pointsGauge = prometheus.NewDesc("rollback_points", "Blocks that can be taken back.", nil, nil)
 	phaseGauge  = prometheus.NewDesc("phase", "1 for the phase that the database is in.", []string{"phase"}, nil)
 	roleGauge   = prometheus.NewDesc("role", "1 for what this process does.", []string{"role"}, nil)
@@ -96,7 +97,7 @@ var (
 type gauges struct{ h *Handler }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{readyGauge, tipGauge, headGauge, lagGauge, pointsGauge, phaseGauge, roleGauge} {
+	for _, d := range []*prometheus.Desc{readyGauge, tipGauge, headGauge, lagGauge, aheadGauge, pointsGauge, phaseGauge, roleGauge} {
 		out <- d
 	}
 }
@@ -106,7 +107,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), label...)
 	}
 	s, err := g.h.standing(context.Background())
-	if set(readyGauge, bit(err == nil && s.unready == nil)); err != nil {
+	set(readyGauge, bit(err == nil && s.unready == nil))
+	if err != nil {
 		return
 	}
 	set(tipGauge, s.Tip.Slot)
@@ -114,6 +116,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	if s.head > 0 {
 		set(headGauge, s.head)
 		set(lagGauge, s.lag)
+		set(aheadGauge, s.ahead)
 	}
 	for _, phase := range []backend.Phase{follower.Empty, follower.Unfinished, backend.Restoring, backend.Following} {
 		set(phaseGauge, bit(phase == s.Phase), string(phase))

@@ -32,7 +32,8 @@ func (h *Handler) answer(w http.ResponseWriter, raw *http.Request, route *Route)
 		}
 		// Most page tokens name the tip, and need not queue with the costly reads.
 		return h.reader.View(func(v *backend.View) error {
-			if past = !r.isTip(v.Point()); past {
+			past = !r.isTip(v.Point())
+			if past {
 				return nil
 			}
 			return read(v)

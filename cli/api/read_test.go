@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/cli/api"
 )
 
@@ -205,4 +206,30 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		assert.Equal(t, "400 bad_request", a.refusal(), target)
 		assert.Contains(t, a.Error.Message, cause, target)
 	}
+}
+
+func TestAReadAtTheFinalizedBlock(t *testing.T) {
+	s := start(t, 3, api.Config{})
+	follow := func(value string, finalBelow uint64) chain.Point {
+		e := chain.Forward(s.next(s.Tip().Slot+1, put(value, "a")), s.Tip().Hash, 0)
+		e.FinalBelow = finalBelow
+		require.NoError(t, s.Apply(e))
+		return s.Tip()
+	}
+	const target = "/tables/words/row?key=a&at=finalized"
+	final := follow("final", 0)
+	assert.Equal(t, "409 not_held", s.get(target).refusal())
+
+	follow("newer", 2)
+	a := s.get(target)
+	assert.Equal(t, final, a.Point)
+	assert.JSONEq(t, `"final"`, string(a.Value))
+	assert.Contains(t, s.get("/status").body, `"final_below":2,`)
+
+	for range 3 {
+		follow("newer", 2)
+	}
+	assert.Equal(t, "410 too_old", s.get(target).refusal())
+	tip := follow("newest", 100)
+	assert.Equal(t, tip, s.get(target).Point)
 }

@@ -26,6 +26,7 @@ type reason struct {
 
 var (
 	badRequest  = reason{http.StatusBadRequest, "bad_request"}
+	unknownHost = reason{http.StatusForbidden, "unknown_host"}
 	notFound    = reason{http.StatusNotFound, "not_found"}
 	readOnly    = reason{http.StatusMethodNotAllowed, "read_only"}
 	notHeld     = reason{http.StatusConflict, "not_held"}
@@ -68,17 +69,17 @@ func (h *Handler) explain(r *http.Request, err error) *refusalError {
 	switch {
 	case errors.Is(err, paging.ErrBadCursor):
 		return badRequest.because("%v", err)
-	case errors.Is(err, rollback.ErrNotHeld):
+	case errors.Is(err, rollback.ErrNotHeld), errors.Is(err, follower.ErrNoFinality):
 		return notHeld.because("%v", err)
 	case errors.Is(err, rollback.ErrTooDeep), errors.Is(err, follower.ErrTooFarBack):
 		return tooOld.because("%v", err)
 	case errors.Is(err, follower.ErrEmpty), errors.Is(err, follower.ErrUnfinished), errors.Is(err, follower.ErrWrongDatabase):
 		return unavailable.because("%v", err)
-	case errors.Is(err, store.ErrUnavailable):
+	case errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrClosed):
 		return unavailable.because("%v", store.ErrUnavailable)
 	case errors.Is(err, context.DeadlineExceeded):
 		return timedOut.because("the read took longer than %s: ask for fewer rows, or for a newer point", h.limits.Timeout)
-	case errors.Is(err, context.Canceled), errors.Is(err, store.ErrClosed):
+	case errors.Is(err, context.Canceled):
 		return unavailable.because("the server is shutting down")
 	}
 	h.log.Error("a request failed", "route", r.Pattern, "reason", err)

@@ -99,6 +99,8 @@ func (r *Request) parseAt() error {
 		if n > 0 {
 			r.at, r.isTip = follower.AtDepth(int(n)), func(chain.Point) bool { return false }
 		}
+	case at == "finalized":
+		r.at, r.isTip = follower.AtFinalized(), func(chain.Point) bool { return false }
 	case r.query.Has("at"):
 		if slot, err := strconv.ParseUint(at, 10, 64); err == nil {
 			r.at, r.isTip = follower.AtSlot(slot), func(tip chain.Point) bool { return tip.Slot == slot && !tip.IsOrigin() }
@@ -106,7 +108,7 @@ func (r *Request) parseAt() error {
 		}
 		p, err := parsePoint(at)
 		if err != nil {
-			return BadRequest("at is SLOT, SLOT:HASH or origin, not %.80q", at)
+			return BadRequest("at is SLOT, SLOT:HASH, origin or finalized, not %.80q", at)
 		}
 		r.readAt(p)
 	}
@@ -132,7 +134,8 @@ func (r *Request) parsePage(route *Route, maxRows int) (err error) {
 		return err
 	}
 	t, err := decodeToken(r.query.Get("page"), r.question(route))
-	if r.page.After = t.after; !drift {
+	r.page.After = t.after
+	if !drift {
 		r.pinned = true
 		r.readAt(t.point)
 	}
