@@ -13,16 +13,20 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/chainfollow/chainfollow/store/internal/files"
 )
 
 // Beside the engine's own files, a folder has a lock and a marker, which holds
 // the engine's name and a newline. The marker has its pending name until the
 // engine has made the database. So a creation that was cut short is taken up
 // again, while a database that has lost files is never replaced by an empty one.
+// It has a third name while [Erase] is removing the engine's files.
 const (
 	lockFile    = "chainfollow.lock"
 	markerFile  = "chainfollow.engine"
 	pendingFile = "chainfollow.engine.new"
+	erasingFile = "chainfollow.engine.old"
 )
 
 // A writer waits this long for readers, so that a status check which happens to
@@ -31,7 +35,7 @@ const readerPatience = 3 * time.Second
 
 // clutter is what a folder may hold and still count as empty.
 var clutter = []string{
-	lockFile, pendingFile,
+	lockFile, pendingFile, erasingFile,
 	"lost+found", ".DS_Store", ".gitkeep", ".keep", ".gitignore", ".snapshot", ".zfs", "Thumbs.db", "desktop.ini",
 }
 
@@ -44,79 +48,130 @@ type folder struct {
 func (f folder) Close() error { return errors.Join(f.Store.Close(), f.lock.Close()) }
 
 func openFolder(ctx context.Context, dir string, mode Mode, engines []Engine) (Store, error) {
-	// Looking before locking leaves no trace in a folder that is refused.
-	if _, _, err := inspect(dir, mode, engines); err != nil {
+	var holds content
+	engine, lock, err := lockFolder(ctx, dir, mode, func() (engine Engine, err error) {
+		engine, holds, err = inspect(dir, engines)
+		switch {
+		case holds == unmarked:
+			err = files.Damaged(fmt.Errorf("%s is missing, or names no engine", markerFile))
+		case holds != database && holds != foreign && mode != Create:
+			err = ErrNotExist
+		}
+		return engine, err
+	})
+	if err != nil {
 		return nil, err
 	}
-	if err := makeDir(dir); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o644))
-	if err := acquire(ctx, lock, mode); err != nil {
-		return nil, err
-	}
-	s, err := openLocked(ctx, dir, mode, engines)
+	s, err := openLocked(ctx, dir, mode, engine, holds)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return folder{s, lock}, nil
 }
 
-func openLocked(ctx context.Context, dir string, mode Mode, engines []Engine) (Store, error) {
-	engine, exists, err := inspect(dir, mode, engines)
-	if err != nil {
-		return nil, err
+// lockFolder locks a folder that look accepts, and returns the engine it chose.
+func lockFolder(ctx context.Context, dir string, mode Mode, look func() (Engine, error)) (Engine, *flock.Flock, error) {
+	// Looking before locking leaves no trace in a folder that is refused.
+	if _, err := look(); err != nil {
+		return Engine{}, nil, err
 	}
-	if !exists {
+	if err := makeDir(dir); err != nil {
+		return Engine{}, nil, err
+	}
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o644))
+	if err := acquire(ctx, lock, mode); err != nil {
+		return Engine{}, nil, err
+	}
+	engine, err := look()
+	if err != nil {
+		return Engine{}, nil, errors.Join(err, lock.Close())
+	}
+	return engine, lock, nil
+}
+
+func openLocked(ctx context.Context, dir string, mode Mode, engine Engine, holds content) (Store, error) {
+	if holds == halfErased {
+		if err := finishErasing(dir); err != nil {
+			return nil, err
+		}
+	}
+	if holds != database {
 		return create(ctx, dir, engine)
 	}
 	s, err := engine.Open(ctx, dir, min(mode, ReadWrite))
 	if errors.Is(err, ErrNotExist) {
-		return nil, fmt.Errorf("the %s database has lost some of its files: restore a backup, or sync into a new folder", engine.Name)
+		return nil, files.Damaged(fmt.Errorf("%s has lost some of its files", engine.Name))
 	}
 	return s, err
 }
 
-// inspect returns the engine for a folder, and whether its database exists yet.
-func inspect(dir string, mode Mode, engines []Engine) (engine Engine, exists bool, err error) {
+// content is what a folder holds.
+type content int
+
+const (
+	foreign    content = iota // something else, or it cannot be read
+	nothing                   // at most a database whose creation was cut short
+	halfErased                // what is left of a database when Erase is cut short
+	unmarked                  // a database whose marker is damaged
+	database
+)
+
+// inspect returns what a folder holds, and the engine for it.
+func inspect(dir string, engines []Engine) (Engine, content, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, syscall.ENOTDIR) {
-		return engine, false, errors.New("it is not a directory: name a new or empty folder")
+		return Engine{}, foreign, errors.New("it is not a directory: name a new or empty folder")
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return engine, false, err
+		return Engine{}, foreign, err
 	}
-	exists = slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == markerFile })
-	marker := pendingFile
-	if exists {
-		marker = markerFile
+	var names []string // of all but clutter
+	holds, marker, locked := nothing, pendingFile, false
+	for _, entry := range entries {
+		switch entry.Name() {
+		case markerFile:
+			holds, marker = database, markerFile
+		case erasingFile:
+			holds, marker = halfErased, erasingFile
+		case lockFile:
+			locked = true
+		}
+		if !slices.Contains(clutter, entry.Name()) {
+			names = append(names, entry.Name())
+		}
 	}
-	content, err := os.ReadFile(filepath.Join(dir, marker))
+	text, err := os.ReadFile(filepath.Join(dir, marker))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return engine, false, err
+		return Engine{}, foreign, err
 	}
-	name := strings.Trim(string(content), "\x00\r\n ")
-	foreign := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(clutter, e.Name()) })
+	name := strings.Trim(string(text), "\x00\r\n ")
 
+	// Only the engines that can be erased write a receipt.
+	misnamed := name == "" && locked && slices.ContainsFunc(names, dataFile.MatchString) ||
+		!erasable(name) && slices.Contains(names, files.Receipt)
+	fits, need := func(e Engine) bool { return len(e.Schemes) == 0 }, "folders"
 	switch {
-	case name == "" && foreign >= 0:
-		err = fmt.Errorf("the folder holds %q and is not a chainfollow database: name a new or empty folder", entries[foreign].Name())
-	case !exists && mode != Create:
-		err = ErrNotExist
-	case foreign < 0: // no engine has written anything yet
-		engine, err = pick(engines, "folders", func(e Engine) bool { return len(e.Schemes) == 0 })
+	case holds == halfErased && !erasable(name), len(names) == 0 && holds == nothing: // any engine will do
+	case misnamed && !slices.ContainsFunc(engines, func(e Engine) bool { return e.Name == name }):
+		holds = unmarked
+	case name == "":
+		return Engine{}, foreign, fmt.Errorf("the folder holds %q and is not a chainfollow database: name a new or empty folder", names[0])
 	default:
-		engine, err = pick(engines, fmt.Sprintf("a %.40q database", name), func(e Engine) bool { return e.Name == name })
+		fits, need = func(e Engine) bool { return e.Name == name }, fmt.Sprintf("a %.40q database", name)
 	}
-	return engine, exists, err
+	engine, err := pick(engines, need, fits)
+	return engine, holds, err
 }
 
 func create(ctx context.Context, dir string, engine Engine) (Store, error) {
-	pending := filepath.Join(dir, pendingFile)
-	if err := os.WriteFile(pending, []byte(engine.Name+"\n"), 0o644); err != nil {
-		return nil, err
+	pending, text := filepath.Join(dir, pendingFile), engine.Name+"\n"
+	// Writing it again would empty it for a moment, beside files that need it.
+	if old, _ := os.ReadFile(pending); string(old) != text {
+		if err := os.WriteFile(pending, []byte(text), 0o644); err != nil {
+			return nil, err
+		}
 	}
-	if err := syncPaths(pending, dir); err != nil {
+	if err := files.Sync(pending, dir); err != nil {
 		return nil, err
 	}
 	s, err := engine.Open(ctx, dir, Create)
@@ -124,7 +179,7 @@ func create(ctx context.Context, dir string, engine Engine) (Store, error) {
 		return nil, err
 	}
 	if err = os.Rename(pending, filepath.Join(dir, markerFile)); err == nil {
-		err = syncPaths(dir)
+		err = files.Sync(dir)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -164,18 +219,5 @@ func makeDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return syncPaths(parent)
-}
-
-func syncPaths(paths ...string) error {
-	for _, path := range paths {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(f.Sync(), f.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return files.Sync(parent)
 }

@@ -42,6 +42,10 @@ type Engine struct {
 // A folder has one writing process or any number of reading ones; any other
 // gets [ErrLocked]. A folder that holds anything but a database is refused and
 // left as it is. Errors name the location, without its credentials.
+//
+// In every mode, a RocksDB or Pebble database is checked for lost commits. If only
+// its newest are gone, it opens with a warning. Otherwise it is refused with
+// [ErrDamaged], and left as it is.
 func Open(ctx context.Context, location string, mode Mode, engines ...Engine) (Store, error) {
 	s, err := open(ctx, location, mode, engines)
 	if err != nil {
@@ -56,6 +60,14 @@ type logKey struct{}
 // not to [slog.Default].
 func WithLog(ctx context.Context, log *slog.Logger) context.Context {
 	return context.WithValue(ctx, logKey{}, log)
+}
+
+// LogOf returns the log for an engine's warnings. See [WithLog].
+func LogOf(ctx context.Context) *slog.Logger {
+	if log, _ := ctx.Value(logKey{}).(*slog.Logger); log != nil {
+		return log
+	}
+	return slog.Default()
 }
 
 var (

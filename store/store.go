@@ -10,6 +10,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/chainfollow/chainfollow/store/internal/files"
 )
 
 // A Column is a key space of its own, ordered bytewise.
@@ -38,6 +41,10 @@ const (
 	MaxValue = 512 << 20
 )
 
+// Reserved starts the keys that an engine may keep for itself, in any column.
+// Scans and Clear pass over them, and a batch that holds one is refused.
+const Reserved = "\x00\x00store:"
+
 var (
 	// ErrClosed is returned by a store, writer or snapshot after Close.
 	ErrClosed = errors.New("the database is closed")
@@ -52,7 +59,7 @@ var (
 	ErrReadOnly = errors.New("the database is open for reading only")
 	// ErrDamaged is returned by Open, or by a later read, when a database's files
 	// have lost part of what was committed. [Erase] can still empty its folder.
-	ErrDamaged = errors.New("the database is damaged")
+	ErrDamaged = files.ErrDamaged
 	// ErrUnavailable means that a remote engine lost its connection. A commit
 	// that returns it may have landed: ask for a new Writer, and only then read
 	// what the database holds.
@@ -139,6 +146,11 @@ func (b Batch) Validate() error {
 				return fmt.Errorf("a batch is out of order: key %x follows %x", w.Key, previous)
 			}
 			previous = w.Key
+		}
+		if _, found := slices.BinarySearchFunc(writes, Reserved, func(w Write, prefix string) int {
+			return bytes.Compare(w.Key[:min(len(w.Key), len(prefix))], []byte(prefix))
+		}); found {
+			return fmt.Errorf("a key starts with %q, which is reserved", Reserved)
 		}
 	}
 	return nil

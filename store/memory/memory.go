@@ -93,7 +93,9 @@ func (db *database) Iterate(c store.Column, r store.Range) (guard.Iterator, erro
 	return db.newest.Load().Iterate(c, r)
 }
 
-func (db *database) Commit(b store.Batch) error {
+func (*database) Check() error { return nil }
+
+func (db *database) Commit(b store.Batch, _ string) error {
 	next := *db.newest.Load()
 	for c, writes := range b {
 		if len(writes) == 0 {

@@ -7,7 +7,10 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/chainfollow/chainfollow/store/internal/files"
 )
 
 // A disk keeps write errors away from Pebble, which meets them by ending the
@@ -34,6 +37,17 @@ func (d *disk) failure() error {
 		return *err
 	}
 	return nil
+}
+
+// explain returns the error to report for a call of Pebble that returned err.
+func (d *disk) explain(err error) error {
+	if failure := d.failure(); failure != nil || err == nil {
+		return failure
+	}
+	if pebble.IsCorruptionError(err) || errors.Is(err, os.ErrNotExist) {
+		return files.Damaged(err)
+	}
+	return err
 }
 
 // must makes a change that Pebble cannot do without.

@@ -5,17 +5,19 @@
 package pebble
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"runtime"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/internal/files"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
+	"github.com/chainfollow/chainfollow/store/internal/proof"
 )
 
 const name = "pebble"
@@ -27,24 +29,41 @@ func Open(path string) (store.Store, error) {
 
 // Engine returns the engine, for [store.Open].
 func Engine() store.Engine {
-	return store.Engine{Name: name, Open: func(_ context.Context, dir string, mode store.Mode) (store.Store, error) {
-		return OpenFS(vfs.Default, dir, mode)
+	return store.Engine{Name: name, Open: func(ctx context.Context, dir string, mode store.Mode) (store.Store, error) {
+		db, err := proof.Open(ctx, dir, mode, func(mode store.Mode) (proof.Engine, error) { return open(vfs.Default, dir, mode) })
+		if err != nil {
+			return nil, err
+		}
+		return guard.New(name, mode, db), nil
 	}}
 }
 
 // OpenFS opens a database on a file system that a test controls, such as one
 // that loses power or fills up. Unlike [store.Open], it does not mark or lock
-// the folder.
+// the folder, or remember there which commit was the newest.
 func OpenFS(fs vfs.FS, dir string, mode store.Mode) (store.Store, error) {
+	db, err := proof.OpenWithoutReceipt(mode, func(mode store.Mode) (proof.Engine, error) { return open(fs, dir, mode) })
+	if err != nil {
+		return nil, err
+	}
+	return guard.New(name, mode, db), nil
+}
+
+func open(fs vfs.FS, dir string, mode store.Mode) (*database, error) {
 	d := &database{dir: dir}
 	d.disk = &disk{FS: fs, readOnly: mode == store.Read}
 	d.options = options(d.disk, mode)
 
 	var err error
-	if d.db, err = pebble.Open(dir, d.options); errors.Is(err, pebble.ErrDBDoesNotExist) {
+	d.db, err = pebble.Open(dir, d.options)
+	_, ofSystem := errors.AsType[syscall.Errno](err)
+	switch {
+	case errors.Is(err, pebble.ErrDBDoesNotExist):
 		return nil, store.ErrNotExist
-	} else if err != nil {
-		return nil, cmp.Or(d.disk.failure(), err)
+	case err != nil && mode == store.Read && !ofSystem:
+		return nil, files.Damaged(err) // Pebble marks only some damage as such
+	case err != nil:
+		return nil, d.disk.explain(err)
 	}
 	d.source = d.db
 	if mode != store.Read {
@@ -54,7 +73,7 @@ func OpenFS(fs vfs.FS, dir string, mode store.Mode) (store.Store, error) {
 		_ = d.db.Close() // the first error is the cause
 		return nil, err
 	}
-	return guard.New(name, mode, d), nil
+	return d, nil
 }
 
 func options(d *disk, mode store.Mode) *pebble.Options {
@@ -64,7 +83,7 @@ func options(d *disk, mode store.Mode) *pebble.Options {
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				if !errors.Is(err, pebble.ErrCancelledCompaction) {
-					d.fail(err)
+					d.fail(d.explain(err))
 				}
 			},
 			DataCorruption: func(pebble.DataCorruptionInfo) {}, // the read that met it fails
@@ -105,11 +124,11 @@ type database struct {
 
 func (d *database) Snapshot() (guard.Snapshot, error) { return view{d.db.NewSnapshot(), d.disk}, nil }
 
-func (d *database) Writer(context.Context) (guard.Writer, error) { return d, nil }
+func (d *database) Abandon() { d.disk.fail(errors.New("the database has lost its folder")) }
 
 func (d *database) Close() error {
 	var err error
-	if d.logged >= guard.BulkWeight {
+	if d.logged >= guard.BulkWeight && d.disk.failure() == nil {
 		err = d.db.Flush() // or each later reader would replay the log
 	}
 	return errors.Join(err, d.db.Close())

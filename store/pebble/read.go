@@ -1,7 +1,6 @@
 package pebble
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -25,10 +24,10 @@ func (v view) Get(c store.Column, key []byte) ([]byte, error) {
 		return nil, v.disk.failure()
 	}
 	if err != nil {
-		return nil, cmp.Or(v.disk.failure(), err)
+		return nil, v.disk.explain(err)
 	}
 	value = append([]byte{}, value...)
-	return value, cmp.Or(v.disk.failure(), closer.Close())
+	return value, v.disk.explain(closer.Close())
 }
 
 func (v view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
@@ -39,7 +38,7 @@ func (v view) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {
 	start, end := bounds(c, r)
 	it, err := v.source.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: end})
 	if err != nil {
-		return nil, err
+		return nil, v.disk.explain(err)
 	}
 	if r.Reverse {
 		return &iterator{Iterator: it, disk: v.disk, move: it.Last, next: it.Prev}, nil
@@ -56,12 +55,12 @@ type iterator struct {
 func (it *iterator) Fill(page guard.Page, limit int) (guard.Page, bool, error) {
 	for ; limit > 0 && len(page) < guard.PageBytes; limit-- {
 		if !it.move() {
-			return page, false, cmp.Or(it.disk.failure(), it.Error())
+			return page, false, it.disk.explain(it.Error())
 		}
 		it.move = it.next
 		value, err := it.ValueAndErr()
 		if err != nil {
-			return page, false, err
+			return page, false, it.disk.explain(err)
 		}
 		page = page.Append(it.Key()[1:], value)
 	}

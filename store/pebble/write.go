@@ -14,19 +14,20 @@ import (
 
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
+	"github.com/chainfollow/chainfollow/store/internal/proof"
 )
 
-func (d *database) Commit(b store.Batch) error {
-	weight := guard.Weight(b[store.State]) + guard.Weight(b[store.Inverse])
+func (d *database) Write(change proof.Change) error {
+	weight := guard.Weight(change.Batch[store.State]) + guard.Weight(change.Batch[store.Inverse])
 	err := d.throttle(weight)
 	switch {
 	case err != nil:
-	case weight >= guard.BulkWeight:
-		err = d.ingest(b)
+	case weight >= guard.BulkWeight || change.Ingest:
+		err = d.ingest(change)
 	default:
-		err = d.log(b, weight)
+		err = d.log(change, weight)
 	}
-	return cmp.Or(d.disk.failure(), err)
+	return d.disk.explain(err)
 }
 
 // throttle waits while compaction is so far behind that reads would suffer.
@@ -42,30 +43,39 @@ func (d *database) throttle(weight int) error {
 	return d.disk.failure()
 }
 
-func (d *database) log(b store.Batch, weight int) error {
+func (d *database) log(change proof.Change, weight int) (err error) {
+	const stampBytes = 512
 	d.logged += weight
-	batch := d.db.NewBatchWithSize(weight)
-	for c, writes := range b {
-		if err := apply(store.Column(c), writes,
-			func(key, value []byte) error { return batch.Set(key, value, nil) },
-			func(key []byte) error { return batch.Delete(key, nil) },
-		); err != nil {
-			return err
+	batch := d.db.NewBatchWithSize(weight + stampBytes)
+	for c := range store.Columns {
+		for _, r := range change.Clear[c] {
+			start, end := bounds(c, r)
+			err = cmp.Or(err, batch.DeleteRange(start, end, nil))
 		}
+		stamp := change.Stamps[c]
+		if stamp.Drop != nil {
+			err = cmp.Or(err, batch.SingleDelete(appendKey(nil, c, stamp.Drop), nil))
+		}
+		err = cmp.Or(err, apply(c, [][]store.Write{stamp.Put, change.Batch[c]},
+			func(key, value []byte) error { return batch.Set(key, value, nil) },
+			func(key []byte) error { return batch.Delete(key, nil) }))
+	}
+	if err != nil {
+		return err
 	}
 	return errors.Join(batch.Commit(pebble.Sync), batch.Close())
 }
 
 // ingest adds a file for each column, in one atomic step. One file for both
 // would overlap everything that lies between them.
-func (d *database) ingest(b store.Batch) (err error) {
+func (d *database) ingest(change proof.Change) (err error) {
 	defer func() { err = cmp.Or(err, d.removeSortedFiles()) }()
 	var paths []string
-	for c, writes := range b {
-		if len(writes) == 0 {
+	for c, stamp := range change.Stamps {
+		if stamp.Put == nil { // the column has no writes
 			continue
 		}
-		if err := d.writeSortedFile(store.Column(c), writes); err != nil {
+		if err := d.writeSortedFile(store.Column(c), stamp.Among(change.Batch[c])); err != nil {
 			return err
 		}
 		paths = append(paths, d.sortedFile(store.Column(c)))
@@ -73,7 +83,7 @@ func (d *database) ingest(b store.Batch) (err error) {
 	return d.db.Ingest(context.Background(), paths)
 }
 
-func (d *database) writeSortedFile(c store.Column, writes []store.Write) error {
+func (d *database) writeSortedFile(c store.Column, runs [][]store.Write) error {
 	f, err := d.disk.Create(d.sortedFile(c), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
@@ -81,7 +91,7 @@ func (d *database) writeSortedFile(c store.Column, writes []store.Write) error {
 	// Syncing as it goes leaves little for the last sync to wait for.
 	f = vfs.NewSyncingFile(f, vfs.SyncingFileOptions{BytesPerSync: 1 << 20})
 	w := sstable.NewWriter(objstorageprovider.NewFileWritable(f), d.options.MakeWriterOptions(0, d.db.TableFormat()))
-	err = apply(c, writes, w.Set, w.Delete)
+	err = apply(c, runs, w.Set, w.Delete)
 	return cmp.Or(err, w.Close(), d.disk.failure())
 }
 
@@ -96,26 +106,24 @@ func (d *database) removeSortedFiles() (err error) {
 	return err
 }
 
-func apply(c store.Column, writes []store.Write, set func(key, value []byte) error, remove func(key []byte) error) (err error) {
+func apply(c store.Column, runs [][]store.Write, set func(key, value []byte) error, remove func(key []byte) error) (err error) {
 	var key []byte
-	for _, w := range writes {
-		if key = appendKey(key[:0], c, w.Key); w.Value == nil {
-			err = remove(key)
-		} else {
-			err = set(key, w.Value)
-		}
-		if err != nil {
-			return err
+	for _, writes := range runs {
+		for _, w := range writes {
+			if key = appendKey(key[:0], c, w.Key); w.Value == nil {
+				err = remove(key)
+			} else {
+				err = set(key, w.Value)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (d *database) Clear(ctx context.Context, c store.Column, r store.Range) error {
+func (d *database) Compact(ctx context.Context, c store.Column, r store.Range) error {
 	start, end := bounds(c, r)
-	if err := cmp.Or(d.db.DeleteRange(start, end, pebble.Sync), d.disk.failure()); err != nil {
-		return err
-	}
-	err := d.db.Compact(ctx, start, end, false)
-	return cmp.Or(d.disk.failure(), err)
+	return d.disk.explain(d.db.Compact(ctx, start, end, false))
 }

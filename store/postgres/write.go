@@ -25,7 +25,9 @@ type statement struct {
 	weight int
 }
 
-func (w *writer) Commit(b store.Batch) error {
+func (w *writer) Check() error { return context.Cause(w.life) }
+
+func (w *writer) Commit(b store.Batch, _ string) error {
 	return w.transact(func(yield func(statement) bool) {
 		for c, writes := range b {
 			for len(writes) > 0 {

@@ -27,6 +27,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
+	"github.com/chainfollow/chainfollow/store/internal/proof"
 )
 
 // handle returns the C object inside one of grocksdb's wrappers, which offer no
@@ -44,7 +45,7 @@ func failure(message *C.char) error {
 		return nil
 	}
 	defer C.rocksdb_free(unsafe.Pointer(message))
-	return errors.New(C.GoString(message))
+	return explain(errors.New(C.GoString(message)))
 }
 
 // trimHeap keeps glibc from holding on to twice the block cache. It has an arena
@@ -152,13 +153,21 @@ func (it iterator) Close() error {
 	return nil
 }
 
-// log commits a batch of at most size bytes through the write-ahead log.
-func (v *view) log(b store.Batch, size int, options *grocksdb.WriteOptions) error {
-	batch := C.rocksdb_writebatch_create_with_params(C.size_t(size), 0, 0, 0)
+// log writes a change through the write-ahead log. Its batch has at most size bytes.
+func (v *view) log(change proof.Change, size int, options *grocksdb.WriteOptions) error {
+	const stampBytes = 512
+	batch := C.rocksdb_writebatch_create_with_params(C.size_t(size+stampBytes), 0, 0, 0)
 	defer C.rocksdb_writebatch_destroy(batch)
-	for c, writes := range b {
-		for page := range paginate(writes) {
-			C.chainfollow_batch_add(batch, v.columns[c], chars(page), length(page))
+	for c, family := range v.columns {
+		for _, r := range change.Clear[c] {
+			C.rocksdb_writebatch_delete_range_cf(batch, family, chars(r.Start), length(r.Start), chars(r.End), length(r.End))
+		}
+		stamp := change.Stamps[c]
+		if stamp.Drop != nil {
+			C.rocksdb_writebatch_singledelete_cf(batch, family, chars(stamp.Drop), length(stamp.Drop))
+		}
+		for page := range paginate(stamp.Put, change.Batch[c]) {
+			C.chainfollow_batch_add(batch, family, chars(page), length(page))
 		}
 	}
 	var message *C.char
@@ -166,9 +175,9 @@ func (v *view) log(b store.Batch, size int, options *grocksdb.WriteOptions) erro
 	return failure(message)
 }
 
-func addToFile(w *grocksdb.SSTFileWriter, writes []store.Write) error {
+func addToFile(w *grocksdb.SSTFileWriter, runs [][]store.Write) error {
 	file := (*C.rocksdb_sstfilewriter_t)(handle(w))
-	for page := range paginate(writes) {
+	for page := range paginate(runs...) {
 		if err := failure(C.chainfollow_file_add(file, chars(page), length(page))); err != nil {
 			return err
 		}
@@ -176,21 +185,30 @@ func addToFile(w *grocksdb.SSTFileWriter, writes []store.Write) error {
 	return nil
 }
 
-// paginate yields writes in pages, which share one buffer.
-func paginate(writes []store.Write) iter.Seq[guard.Page] {
+// paginate yields runs of writes in pages, which share one buffer.
+func paginate(runs ...[]store.Write) iter.Seq[guard.Page] {
 	return func(yield func(guard.Page) bool) {
-		page := make(guard.Page, 0, min(guard.Weight(writes[:min(len(writes), 4096)]), 2*guard.PageBytes))
-		for i, w := range writes {
-			row := len(page)
-			if page = page.Append(w.Key, w.Value); w.Value == nil {
-				binary.NativeEndian.PutUint32(page[row+4:], C.CHAINFOLLOW_DELETE)
-			}
-			if len(page) >= guard.PageBytes || i == len(writes)-1 {
-				if !yield(page) {
-					return
+		size := 0
+		for _, writes := range runs {
+			size += guard.Weight(writes[:min(len(writes), 4096)])
+		}
+		page := make(guard.Page, 0, min(size, 2*guard.PageBytes))
+		for _, writes := range runs {
+			for _, w := range writes {
+				row := len(page)
+				if page = page.Append(w.Key, w.Value); w.Value == nil {
+					binary.NativeEndian.PutUint32(page[row+4:], C.CHAINFOLLOW_DELETE)
 				}
-				page = page[:0]
+				if len(page) >= guard.PageBytes {
+					if !yield(page) {
+						return
+					}
+					page = page[:0]
+				}
 			}
+		}
+		if len(page) > 0 {
+			yield(page)
 		}
 	}
 }

@@ -10,12 +10,16 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/linxGnu/grocksdb"
 
 	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/internal/files"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
+	"github.com/chainfollow/chainfollow/store/internal/proof"
 )
 
 // Available reports whether RocksDB is built into the program.
@@ -30,7 +34,10 @@ var familyNames = [store.Columns]string{store.State: "default", store.Inverse: "
 // memtables below.
 const cacheBytes = 160 << 20
 
+// Recovery stops at the first record of the log that it cannot read, and so never
+// skips a commit. Package proof finds out whether that has lost any.
 const commonOptions = `
+	wal_recovery_mode=kPointInTimeRecovery; paranoid_checks=true;
 	max_open_files=1000; max_file_opening_threads=1;
 	max_log_file_size=4194304; keep_log_file_num=4; stats_dump_period_sec=0; stats_persist_period_sec=0;
 	max_manifest_file_size=16777216; max_total_wal_size=134217728;
@@ -62,15 +69,33 @@ type database struct {
 
 func (d *database) own(destroy func()) { d.destructor = append(d.destructor, destroy) }
 
-func open(_ context.Context, dir string, mode store.Mode) (store.Store, error) {
+func open(ctx context.Context, dir string, mode store.Mode) (store.Store, error) {
 	if _, err := os.Stat(filepath.Join(dir, "CURRENT")); mode != store.Create && errors.Is(err, fs.ErrNotExist) {
 		return nil, store.ErrNotExist
 	}
-	d := &database{dir: dir}
-	if err := d.open(mode); err != nil {
-		return nil, errors.Join(err, d.Close())
+	db, err := proof.Open(ctx, dir, mode, func(mode store.Mode) (proof.Engine, error) {
+		d := &database{dir: dir}
+		if err := d.open(mode); err != nil {
+			return nil, errors.Join(err, d.Close())
+		}
+		return d, nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return guard.New(name, mode, d), nil
+	return guard.New(name, mode, db), nil
+}
+
+// damageSigns are in the errors of RocksDB that mean damage. The last two come
+// from a manifest that has lost nearly everything.
+var damageSigns = []string{"Corruption: ", "No such file or directory", "Column family not found", "NotFound: "}
+
+// explain marks an error of RocksDB as damage, if that is what it means.
+func explain(err error) error {
+	if err != nil && slices.ContainsFunc(damageSigns, func(sign string) bool { return strings.Contains(err.Error(), sign) }) {
+		return files.Damaged(err)
+	}
+	return err
 }
 
 func (d *database) open(mode store.Mode) (err error) {
@@ -83,7 +108,7 @@ func (d *database) open(mode store.Mode) (err error) {
 		d.db, d.families, err = grocksdb.OpenDbColumnFamilies(d.options[0], d.dir, familyNames[:], d.options)
 	}
 	if err != nil {
-		return err
+		return explain(err)
 	}
 	d.own(d.db.Close)
 	for _, family := range d.families {
@@ -96,9 +121,26 @@ func (d *database) open(mode store.Mode) (err error) {
 	d.own(d.durably.Destroy)
 	d.durably.SetSync(true)
 	if mode == store.Read {
-		return nil
+		return d.checkTables()
 	}
 	return d.removeSortedFiles()
+}
+
+// checkTables finds a table that is missing or cut. With a limit on open files,
+// RocksDB looks at only a few when it opens.
+func (d *database) checkTables() error {
+	for _, table := range d.db.GetLiveFilesMetaData() {
+		info, err := os.Stat(filepath.Join(d.dir, table.Name))
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return files.Damaged(err)
+		case err != nil:
+			return err
+		case info.Size() != table.Size:
+			return files.Damaged(fmt.Errorf("%s has %d bytes, and should have %d", info.Name(), info.Size(), table.Size))
+		}
+	}
+	return nil
 }
 
 func (d *database) configure(mode store.Mode) error {
@@ -134,7 +176,13 @@ func (d *database) configure(mode store.Mode) error {
 
 func (d *database) Snapshot() (guard.Snapshot, error) { return d.snapshot(), nil }
 
-func (d *database) Writer(context.Context) (guard.Writer, error) { return d, nil }
+// Abandon matters most to Close, where RocksDB removes every table in the folder
+// that it does not know.
+func (d *database) Abandon() {
+	d.logged = 0
+	_ = d.db.DisableFileDeletions() // it only counts, and cannot fail
+	d.db.CancelAllBackgroundWork(false)
+}
 
 func (d *database) Close() error {
 	d.warming.Wait()

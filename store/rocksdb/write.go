@@ -10,25 +10,25 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/linxGnu/grocksdb"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
+	"github.com/chainfollow/chainfollow/store/internal/proof"
 )
 
-func (d *database) Commit(b store.Batch) error {
-	state, inverse := guard.Weight(b[store.State]), guard.Weight(b[store.Inverse])
+func (d *database) Write(change proof.Change) error {
+	state, inverse := guard.Weight(change.Batch[store.State]), guard.Weight(change.Batch[store.Inverse])
 	if state+inverse >= guard.BulkWeight {
 		defer trimHeap()
 	}
 	// The C API cannot ingest into two column families in one atomic step.
-	if state >= guard.BulkWeight && inverse == 0 {
-		return d.ingest(b[store.State])
+	if state >= guard.BulkWeight && inverse == 0 || change.Ingest {
+		return d.ingest(halves(change.Batch[store.State], change.Stamps[store.State]))
 	}
-	if err := d.log(b, state+inverse, d.durably); err != nil {
+	if err := d.log(change, state+inverse, d.durably); err != nil {
 		return err
 	}
 	// A memtable takes a whole commit, so a large one must not wait for others.
@@ -47,13 +47,27 @@ func (d *database) flush(wait bool) {
 	_ = d.db.FlushCFs(d.families, options)
 }
 
+// halves returns the runs of writes for each of at most two files.
+func halves(writes []store.Write, stamp proof.Stamp) [][][]store.Write {
+	middle := (len(writes) + 1) / 2
+	lower, upper := writes[:middle], writes[middle:]
+	switch {
+	case len(upper) == 0:
+		return [][][]store.Write{stamp.Among(lower)}
+	case proof.Below(upper) == 0:
+		return [][][]store.Write{stamp.Among(lower), {upper}}
+	default:
+		return [][][]store.Write{{lower}, stamp.Among(upper)}
+	}
+}
+
 // ingest builds two files side by side, so that one is compressed while the other
 // waits for the disk, and adds both in one atomic step.
-func (d *database) ingest(writes []store.Write) (err error) {
+func (d *database) ingest(halves [][][]store.Write) (err error) {
 	defer func() { err = cmp.Or(err, d.removeSortedFiles()) }()
 	var paths []string
 	var building errgroup.Group
-	for half := range slices.Chunk(writes, (len(writes)+1)/2) {
+	for _, half := range halves {
 		path := d.sortedFiles()[len(paths)]
 		paths = append(paths, path)
 		building.Go(func() error { return d.writeSortedFile(path, half) })
@@ -68,7 +82,7 @@ func (d *database) ingest(writes []store.Write) (err error) {
 	// ever. An empty write waits a stall out.
 	lazily := grocksdb.NewDefaultWriteOptions()
 	defer lazily.Destroy()
-	if err := d.log(store.Batch{}, 0, lazily); err != nil {
+	if err := d.log(proof.Change{}, 0, lazily); err != nil {
 		return err
 	}
 	// Unless there is a snapshot, a file that overlaps nothing is dated to the
@@ -77,10 +91,10 @@ func (d *database) ingest(writes []store.Write) (err error) {
 	options := grocksdb.NewDefaultIngestExternalFileOptions()
 	defer options.Destroy()
 	options.SetMoveFiles(true)
-	return d.db.IngestExternalFileCF(d.families[store.State], paths, options)
+	return explain(d.db.IngestExternalFileCF(d.families[store.State], paths, options))
 }
 
-func (d *database) writeSortedFile(path string, writes []store.Write) error {
+func (d *database) writeSortedFile(path string, runs [][]store.Write) error {
 	env := grocksdb.NewDefaultEnvOptions()
 	defer env.Destroy()
 	w := grocksdb.NewSSTFileWriter(env, d.options[store.State])
@@ -88,7 +102,7 @@ func (d *database) writeSortedFile(path string, writes []store.Write) error {
 	if err := w.Open(path); err != nil {
 		return err
 	}
-	if err := addToFile(w, writes); err != nil {
+	if err := addToFile(w, runs); err != nil {
 		return err
 	}
 	return w.Finish()
@@ -127,11 +141,7 @@ func (d *database) removeSortedFiles() error {
 	return nil
 }
 
-func (d *database) Clear(ctx context.Context, c store.Column, r store.Range) error {
-	r = guard.Closed(r)
-	if err := d.db.DeleteRangeCF(d.durably, d.families[c], r.Start, r.End); err != nil {
-		return err
-	}
+func (d *database) Compact(ctx context.Context, c store.Column, r store.Range) error {
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		d.db.DisableManualCompaction()

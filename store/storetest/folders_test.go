@@ -235,18 +235,24 @@ func TestDamageIsAnError(t *testing.T) {
 		tables, err := filepath.Glob(filepath.Join(dir, "*.sst"))
 		require.NoError(t, err)
 		require.NotEmpty(t, tables)
+		slices.SortFunc(tables, func(a, b string) int { // the largest first
+			return int(contents(t, dir)[filepath.Base(b)].size - contents(t, dir)[filepath.Base(a)].size)
+		})
 		data, err := os.ReadFile(tables[0])
 		require.NoError(t, err)
 		data[len(data)/2] ^= 1
 		require.NoError(t, os.WriteFile(tables[0], data, 0o600))
 
 		s, w = write(t, dir)
-		assert.ErrorContains(t, w.Scan(store.State, store.Range{}, func(_, _ []byte) bool { return true }), "checksum")
+		err = w.Scan(store.State, store.Range{}, func(_, _ []byte) bool { return true })
+		assert.ErrorIs(t, err, store.ErrDamaged)
+		assert.ErrorContains(t, err, "checksum")
 		var keys [][]byte
 		for _, w := range batch(4)[store.State] {
 			keys = append(keys, w.Key)
 		}
 		_, err = w.GetMany(store.State, keys)
+		assert.ErrorIs(t, err, store.ErrDamaged)
 		assert.ErrorContains(t, err, "checksum")
 		require.NoError(t, s.Close())
 

@@ -27,7 +27,10 @@ type DB interface {
 // once one has failed.
 type Writer interface {
 	View
-	Commit(b store.Batch) error
+	// Check fails if the writer has lost its folder or its lease. It comes before
+	// each write, and must be quick.
+	Check() error
+	Commit(b store.Batch, label string) error
 	Clear(ctx context.Context, c store.Column, r store.Range) error
 }
 
@@ -146,7 +149,9 @@ func (w *writer) Scan(c store.Column, r store.Range, yield func(key, value []byt
 	return w.reader.Scan(c, r, yield)
 }
 
-func (w *writer) Commit(b store.Batch) error {
+func (w *writer) Commit(b store.Batch) error { return w.CommitAs(b, "") }
+
+func (w *writer) CommitAs(b store.Batch, label string) error {
 	if err := b.Validate(); err != nil {
 		return err
 	}
@@ -154,7 +159,7 @@ func (w *writer) Commit(b store.Batch) error {
 		if len(b[store.State])+len(b[store.Inverse]) == 0 {
 			return nil
 		}
-		if err := w.bare.Commit(b); err != nil {
+		if err := w.bare.Commit(b, label); err != nil {
 			w.guard.failure = explain(err)
 		}
 		return w.guard.failure
@@ -167,7 +172,7 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 	}
 	return w.write(func() error {
 		// Clearing costs syncs and a compaction, which an empty range can do without.
-		if found, err := holdsRows(w.bare, c, r); !found || err != nil {
+		if found, err := FirstRows(w.bare, c, r, 1); len(found) == 0 || err != nil {
 			return err
 		}
 		err := w.bare.Clear(ctx, c, r)
@@ -196,18 +201,6 @@ func (w *writer) Close() error {
 	return nil
 }
 
-func holdsRows(v View, c store.Column, r store.Range) (bool, error) {
-	if r.Empty() {
-		return false, nil
-	}
-	it, err := v.Iterate(c, r)
-	if err != nil {
-		return false, err
-	}
-	page, _, err := it.Fill(nil, 1)
-	return len(page) > 0, cmp.Or(err, it.Close())
-}
-
 func (w *writer) write(do func() error) error {
 	g := w.guard
 	g.writing.Lock()
@@ -222,6 +215,9 @@ func (w *writer) write(do func() error) error {
 	case g.failure != nil:
 		return g.failure
 	}
+	if g.failure = w.bare.Check(); g.failure != nil {
+		return g.failure
+	}
 	return do()
 }
 
@@ -232,7 +228,7 @@ func passing(err error) bool {
 }
 
 func explain(err error) error {
-	if passing(err) {
+	if passing(err) || errors.Is(err, store.ErrDamaged) {
 		return err
 	}
 	return fmt.Errorf("cannot write to the database: %w; earlier commits are safe: free disk space or mend the cause, then start again", err)

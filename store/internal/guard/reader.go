@@ -2,6 +2,7 @@ package guard
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"sync"
 
@@ -120,6 +121,26 @@ func (r reader) iterate(c store.Column, rows store.Range) (Iterator, *scope, err
 		return nil, nil, err
 	}
 	return it, r.scope.child(it.Close), nil
+}
+
+// FirstRows returns a copy of the first n rows in r, or of all if there are fewer.
+func FirstRows(v View, c store.Column, r store.Range, n int) (rows []store.Write, err error) {
+	if r.Empty() {
+		return nil, nil
+	}
+	it, err := v.Iterate(c, r)
+	if err != nil {
+		return nil, err
+	}
+	for more := true; more && err == nil && len(rows) < n; {
+		var page Page
+		page, more, err = it.Fill(nil, n-len(rows))
+		page.each(func(key, value []byte) bool {
+			rows = append(rows, store.Write{Key: key, Value: value})
+			return len(rows) < n
+		})
+	}
+	return rows, cmp.Or(err, it.Close())
 }
 
 // Closed returns the same keys as a range of its own, with no nil bound.
