@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
+	"slices"
+
+	"github.com/chainfollow/chainfollow/chain"
 )
 
 // A Call is one question and, once it has been sent, its answer.
@@ -15,7 +16,8 @@ type Call struct {
 	Params any
 	// Result points to where the answer is decoded, by the rules of
 	// encoding/json/v2: names match exactly, and unknown ones are skipped. A type
-	// with an UnmarshalJSON method costs a second scan of its bytes.
+	// with an UnmarshalJSON method costs a second scan of its bytes. Nil discards
+	// the answer.
 	Result any
 
 	// Err is nil if Result holds the answer. Otherwise it is an [*Error] from the
@@ -39,7 +41,7 @@ func (c *Client) Call(ctx context.Context, method string, params, result any) er
 func (c *Client) Batch(ctx context.Context, calls []Call) error {
 	fits := len(calls) // how many of these answers one reply has room for
 	for len(calls) > 0 {
-		n := min(len(calls), fits, c.MaxBatch())
+		n := c.batchable(calls[:min(len(calls), fits, c.MaxBatch())])
 		answered, err := c.send(ctx, calls[:n])
 		switch {
 		case err == nil:
@@ -55,11 +57,21 @@ func (c *Client) Batch(ctx context.Context, calls []Call) error {
 	return nil
 }
 
+// batchable returns how many of the first calls may share a request, given that
+// the endpoint takes some methods only alone.
+func (c *Client) batchable(calls []Call) int {
+	i := slices.IndexFunc(calls, func(call Call) bool { return c.verdicts.of(subject{method: call.Method}) == methodRefused })
+	if i < 0 {
+		return len(calls)
+	}
+	return max(i, 1)
+}
+
 // Together is [Client.Batch] for calls whose answers mean something only if
 // they come from one node. It sends one request, and returns [ErrBatchRefused]
 // or [ErrTooLarge] where Batch would have split it.
 func (c *Client) Together(ctx context.Context, calls []Call) error {
-	if c.batch.refuses(len(calls)) {
+	if c.batch.refuses(len(calls)) || c.batchable(calls) < len(calls) {
 		return ErrBatchRefused
 	}
 	answered, err := c.send(ctx, calls)
@@ -82,13 +94,23 @@ func (c *Client) send(ctx context.Context, calls []Call) (int, error) {
 		return 0, nil
 	}
 	answered, err := c.post(ctx, calls)
+	if err == nil && len(calls) > 1 {
+		answered, err = c.untilRefused(ctx, calls[:answered])
+	}
 	refusal, refused := errors.AsType[refusedError](err)
 	switch {
+	case err == nil && !slices.ContainsFunc(calls[:answered], notBusy):
+		c.batch.throttled(len(calls))
+		return answered, nil
 	case err == nil:
 		c.batch.accepted(answered)
 		return answered, nil
 	case ctx.Err() != nil:
 		return 0, ctx.Err()
+	case errors.Is(err, ErrBatchRefused):
+		return 0, err
+	case errors.Is(err, chain.ErrBusy):
+		c.batch.throttled(len(calls))
 	case refused && len(calls) > 1:
 		c.batch.refused(len(calls))
 		return 0, fmt.Errorf("%w: %w", ErrBatchRefused, refusal.error)
@@ -100,64 +122,10 @@ func (c *Client) send(ctx context.Context, calls []Call) (int, error) {
 	return 0, forPoller(err)
 }
 
+func notBusy(call Call) bool { return !errors.Is(call.Err, chain.ErrBusy) }
+
 // A refusedError is a request turned down as a whole. Providers have no common
 // way to say that a batch was the reason, so only a smaller one can tell.
 type refusedError struct{ error }
 
 func (e refusedError) Unwrap() error { return e.error }
-
-const (
-	// maxBatch is what geth takes.
-	maxBatch = 1000
-	// relearn is how long a refusal counts, since it may have been an accident.
-	relearn = time.Minute
-)
-
-// A batchLimit bisects for the largest batch that an endpoint takes.
-type batchLimit struct {
-	mu        sync.Mutex
-	good, bad int // the largest size accepted and the smallest refused
-	until     time.Time
-}
-
-func (l *batchLimit) next() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.known() {
-		return maxBatch
-	}
-	return (max(l.good, 1) + l.bad) / 2
-}
-
-func (l *batchLimit) refuses(n int) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.known() && n >= l.bad
-}
-
-func (l *batchLimit) accepted(n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.known() || n < l.bad {
-		l.good = max(l.good, n)
-	}
-}
-
-func (l *batchLimit) refused(n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.known() || n < l.bad {
-		l.bad, l.until = n, time.Now().Add(relearn)
-	}
-	if l.good >= l.bad {
-		l.good = 0
-	}
-}
-
-func (l *batchLimit) forget() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.until = time.Time{}
-}
-
-func (l *batchLimit) known() bool { return time.Now().Before(l.until) }

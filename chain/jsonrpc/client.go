@@ -1,11 +1,14 @@
-// Package jsonrpc is the JSON-RPC 2.0 client of every source. It makes one
-// attempt at what it is asked, and leaves retries to the poller: a failure of
-// the connection, of HTTP or of decoding comes marked by [chain.Retry], with
-// the server's Retry-After, and refused credentials by [chain.Fatal].
+// Package jsonrpc is a JSON-RPC 2.0 client for those who write a [chain.Node].
+// It learns which batches an endpoint takes, bounds the time and memory of each
+// reply, and listens on a websocket.
 //
-// No error from this package holds the user, password, path or query of a URL
-// or the value of a header, and what one quotes of a server is short and safe
-// for a terminal.
+// It leaves retries to the poller, so return its errors, wrapped or as they are.
+// A failure of the connection, of HTTP or of decoding is marked by [chain.Retry],
+// with the server's Retry-After. A rate limit is also [chain.ErrBusy], and
+// refused credentials are marked by [chain.Fatal].
+//
+// No error from this package holds the credentials of a URL or a header, and what
+// one quotes of a server is short and safe for a terminal.
 package jsonrpc
 
 import (
@@ -47,6 +50,7 @@ type Client struct {
 	maxReply int64
 	timeout  time.Duration
 	batch    batchLimit
+	verdicts verdicts
 }
 
 // New returns a client for each http, https or tcp URL in cfg, in order. A ws
@@ -172,6 +176,3 @@ func isLoopback(host string) bool {
 
 // String names the endpoint by its scheme and host, which are safe to log.
 func (c *Client) String() string { return c.name }
-
-// CloseIdle closes the connections that are not in use. The client stays usable.
-func (c *Client) CloseIdle() { c.http.CloseIdleConnections() }

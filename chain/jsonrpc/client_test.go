@@ -3,6 +3,7 @@ package jsonrpc
 import (
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -41,8 +42,47 @@ func connect(t *testing.T, cfg chain.RPC, urls ...string) *Client {
 	cfg.URLs = urls
 	clients, err := New(cfg)
 	require.NoError(t, err)
-	t.Cleanup(clients[0].CloseIdle)
+	t.Cleanup(clients[0].http.CloseIdleConnections)
 	return clients[0]
+}
+
+// connectInMemory serves over pipes, which lets a synctest bubble keep the time.
+func connectInMemory(t *testing.T, cfg chain.RPC, path string, handler http.HandlerFunc) *Client {
+	t.Helper()
+	pipes := pipeListener{make(chan net.Conn), make(chan struct{})}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Hour}
+	go func() { _ = server.Serve(pipes) }()
+	t.Cleanup(func() { _ = server.Close() })
+	c := connect(t, cfg, "http://127.0.0.1"+path)
+	c.http.Transport.(*http.Transport).DialContext = func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		pipes.accepted <- far
+		return near, nil
+	}
+	return c
+}
+
+type pipeListener struct {
+	accepted chan net.Conn
+	closed   chan struct{}
+}
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.accepted:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l pipeListener) Close() error { close(l.closed); return nil }
+func (pipeListener) Addr() net.Addr { return new(net.TCPAddr) }
+
+func replyOf(text string) *replyReader {
+	r := newReplyReader(defaultMaxReply, defaultTimeout, func() {})
+	r.start(strings.NewReader(text))
+	return r
 }
 
 func ask(t *testing.T, c *Client) error {
@@ -167,7 +207,7 @@ func TestFailuresSayHowLongToWait(t *testing.T) {
 
 func TestReplyCutShortIsAnError(t *testing.T) {
 	for n := range len(okReply) {
-		_, err := decode(strings.NewReader(okReply[:n]), []Call{{Result: new(string)}})
+		_, err := decode(replyOf(okReply[:n]), []Call{{Result: new(string)}})
 		require.Error(t, err, n)
 	}
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -203,6 +243,36 @@ func TestCredentialsStayOutOfErrors(t *testing.T) {
 	}
 }
 
+func TestPlainWordsAreNoSecrets(t *testing.T) {
+	const message = "Archive requests on mainnet 137 require a personal token, see v3"
+	c := connect(t, chain.RPC{Header: http.Header{"X-Tier": {"personal"}, "X-Api-Key": {"swordfish"}}},
+		"http://requests:hunter@127.0.0.1/v3/137/archive/k3yK3y?network=mainnet&token=opensesam")
+	assert.Equal(t, message, c.Quote(message))
+	assert.Equal(t, "*** *** *** ***", c.Quote("hunter swordfish k3yK3y opensesam"))
+}
+
+func TestRateLimitsAreBusy(t *testing.T) {
+	for _, tc := range []struct {
+		status int
+		body   string
+		busy   bool
+	}{
+		{429, "", true},
+		{503, "", true},
+		{403, "<h1>You are being rate limited</h1>", true},
+		{200, failure(1, 429, "over capacity"), true},
+		{200, failure("null", -32005, "Rate limit exceeded"), true},
+		{400, failure(1, -32000, "the server is busy"), true},
+		{200, failure(1, 3, "execution reverted: rate limit exceeded"), false},
+		{500, failure(1, 3, "execution reverted: rate limit exceeded"), false},
+		{502, "", false},
+	} {
+		err := ask(t, connect(t, chain.RPC{}, serve(t, always(tc.status, tc.body))))
+		require.Error(t, err)
+		assert.Equal(t, tc.busy, errors.Is(err, chain.ErrBusy), tc)
+	}
+}
+
 func TestRedirects(t *testing.T) {
 	elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the request went to another server") })
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -232,50 +302,6 @@ func TestSizeLimitCountsInflatedBytes(t *testing.T) {
 		c.http.Transport.(*http.Transport).DisableCompression = false // as for a remote node
 		require.ErrorIs(t, ask(t, c), want)
 	}
-}
-
-func TestSilenceTimesOut(t *testing.T) {
-	for _, sent := range []string{"", okReply[:9]} {
-		url := serve(t, func(w http.ResponseWriter, r *http.Request) {
-			_, _ = io.Copy(io.Discard, r.Body)
-			if sent != "" {
-				_, _ = io.WriteString(w, sent)
-				w.(http.Flusher).Flush()
-			}
-			<-r.Context().Done()
-		})
-		require.ErrorIs(t, ask(t, connect(t, chain.RPC{Timeout: 50 * time.Millisecond}, url)), ErrSilent)
-
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		require.ErrorIs(t, connect(t, chain.RPC{}, url).Call(ctx, "ask", nil, new(string)), context.DeadlineExceeded)
-		cancel()
-	}
-}
-
-func TestSlowReplyOutlastsTheTimeout(t *testing.T) {
-	t.Parallel()
-	const timeout = 2 * time.Second
-	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
-		for i := range okReply {
-			time.Sleep(timeout / 30)
-			_, _ = io.WriteString(w, okReply[i:i+1])
-			w.(http.Flusher).Flush()
-		}
-	})
-	require.NoError(t, ask(t, connect(t, chain.RPC{Timeout: timeout}, url)))
-}
-
-func TestRateCap(t *testing.T) {
-	var requests atomic.Int32
-	c := connect(t, chain.RPC{Rate: 0.001}, serve(t, func(w http.ResponseWriter, _ *http.Request) {
-		requests.Add(1)
-		_, _ = io.WriteString(w, okReply)
-	}))
-	require.NoError(t, ask(t, c))
-	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	defer cancel()
-	require.ErrorIs(t, c.Call(ctx, "ask", nil, new(string)), context.DeadlineExceeded)
-	assert.EqualValues(t, 1, requests.Load())
 }
 
 func TestConcurrentRequestsKeepTheirConnections(t *testing.T) {

@@ -25,8 +25,8 @@ var (
 	ErrBatchRefused = errors.New("the endpoint refused a batch")
 	// ErrMalformed is a reply that is not what JSON-RPC or the result's type needs.
 	ErrMalformed = errors.New("the reply is malformed")
-	// ErrSilent is a request that timed out.
-	ErrSilent = errors.New("the node sent nothing")
+	// ErrSilent is a request that timed out: its reply stopped, or came too slowly.
+	ErrSilent = errors.New("the node timed out")
 )
 
 // A sentinel is an error of the poller's in more exact words.
@@ -38,8 +38,8 @@ type sentinel struct {
 func (e *sentinel) Error() string { return e.text }
 func (e *sentinel) Unwrap() error { return e.means }
 
-// An Error is a JSON-RPC error from the server. A rate limit unwraps to a
-// [*chain.RetryError]; what any other means is for the caller to say.
+// An Error is a JSON-RPC error from the server. A rate limit is [chain.ErrBusy]
+// and a [*chain.RetryError]; what any other means is for the caller to say.
 type Error struct {
 	Code int64
 
@@ -54,7 +54,7 @@ func (e *Error) Unwrap() error {
 	if !e.Busy() {
 		return nil
 	}
-	return chain.Retry(errors.New(e.quoted), e.retryAfter)
+	return chain.Retry(&sentinel{e.quoted, chain.ErrBusy}, e.retryAfter)
 }
 
 // Text returns the message and the data as the server sent them, for matching.
@@ -91,28 +91,30 @@ func (c *Client) adopt(e *Error, resp *http.Response) {
 	e.quoted, e.retryAfter = c.Quote(e.Text()), retryAfter(resp.Header)
 }
 
-// Providers share no codes: -32005 is both a rate limit and a log range that is
-// too wide. Their words differ less.
-var (
-	busyText  = regexp.MustCompile(`(?i)\brate[ -]?limit|too many requests|request (rate|limit|count)|per second|/second`)
-	batchText = regexp.MustCompile(`(?i)batch.*(too |limit|exceed|not allowed|not supported|disabled)|(max|too many|limit|support).*batch`)
-)
+// wordings holds all the words of servers that this package goes by. Providers
+// share no codes: -32005 is both a rate limit and a log range that is too wide.
+// Refusals of batches need no entry, as [Client.judge] finds them by trial.
+var wordings = struct{ busy, reverted, outOfRoom *regexp.Regexp }{
+	// A rate limit.
+	busy: regexp.MustCompile(`(?i)\brate[ -]?limit|too many requests|request (rate|limit|count)|per second|/second|(is|too|server) busy|overloaded|throttl`),
+	// A contract's own words follow, which say nothing about the node.
+	reverted: regexp.MustCompile(`(?i)revert`),
+	// geth's answer to the rest of a batch once the reply is full.
+	outOfRoom: regexp.MustCompile(`^response too large$`),
+}
 
 // Busy reports whether the error is a rate limit.
 func (e *Error) Busy() bool {
-	return e.Code == http.StatusTooManyRequests || busyText.MatchString(e.message)
+	return e.Code == http.StatusTooManyRequests || wordings.busy.MatchString(e.message) && !wordings.reverted.MatchString(e.message)
 }
 
-func (e *Error) blamesBatch() bool { return !e.Busy() && batchText.MatchString(e.message) }
-
-// outOfRoom reports geth's answer to the rest of a batch once the reply is full.
-func (e *Error) outOfRoom() bool { return e.Code == -32003 && e.message == "response too large" }
-
-// A StatusError is an HTTP failure that carries no JSON-RPC answer.
+// A StatusError is an HTTP failure that carries no JSON-RPC answer. A rate limit,
+// such as 429 or 503, is [chain.ErrBusy].
 type StatusError struct {
 	Code int
 
 	detail     string
+	saysBusy   bool
 	retryAfter time.Duration
 }
 
@@ -120,9 +122,22 @@ func (e *StatusError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", e.Code, http.StatusText(e.Code), e.detail), ": ")
 }
 
+func (e *StatusError) Unwrap() error {
+	if !e.Busy() {
+		return nil
+	}
+	return chain.ErrBusy
+}
+
 // Busy reports whether the status asks for a pause.
 func (e *StatusError) Busy() bool {
-	return e.Code == http.StatusTooManyRequests || e.Code == http.StatusServiceUnavailable
+	return e.Code == http.StatusTooManyRequests || e.Code == http.StatusServiceUnavailable || e.saysBusy
+}
+
+// mayRefuseBatch reports whether a smaller request is worth trying. It is not if
+// a gateway says that the node behind it is down or slow.
+func (e *StatusError) mayRefuseBatch() bool {
+	return e.Code >= http.StatusBadRequest && e.Code < http.StatusBadGateway && e.Code != http.StatusRequestTimeout
 }
 
 // forPoller says what may be done about a request that failed as a whole.

@@ -8,8 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
-	"time"
 )
 
 // maxErrorPage is how much is read of a reply whose status is not 200.
@@ -26,22 +24,24 @@ func (c *Client) post(parent context.Context, calls []Call) (answered int, err e
 		<-parent.Done() // the limiter fails early if it foresees the deadline
 		return 0, parent.Err()
 	}
-	ctx, cancel := context.WithCancel(parent)
+	ctx, cancel := context.WithTimeout(parent, totalTimeouts*c.timeout)
 	defer cancel()
-	reply := &replyReader{left: c.maxReply, timeout: c.timeout, silence: time.AfterFunc(c.timeout, cancel)}
-	defer reply.silence.Stop()
+	reply := newReplyReader(c.maxReply, c.timeout, cancel)
+	defer reply.timer.Stop()
 
 	answered, err = c.exchange(ctx, body, reply, calls)
 	switch {
 	case err == nil:
 		return answered, nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return 0, fmt.Errorf("%w: its reply had not ended after %s", ErrSilent, totalTimeouts*c.timeout)
 	case ctx.Err() != nil:
-		c.CloseIdle() // whatever silenced this connection has probably hit the others
-		return 0, fmt.Errorf("%w for %s", ErrSilent, c.timeout)
-	case reply.left < 0:
-		return 0, fmt.Errorf("%w of %d bytes, which --max-reply or RPC.MaxReply raises", ErrTooLarge, c.maxReply)
-	case reply.err != nil:
-		return 0, fmt.Errorf("the reply was cut short: %s", c.Quote(reply.err.Error()))
+		c.http.CloseIdleConnections() // whatever silenced this connection has probably hit the others
+		return 0, reply.timedOut()
+	case reply.tooLarge != nil:
+		return 0, fmt.Errorf("%w %w, which --max-reply or RPC.MaxReply raises", ErrTooLarge, reply.tooLarge)
+	case reply.broken != nil:
+		return 0, fmt.Errorf("the reply was cut short: %s", c.Quote(reply.broken.Error()))
 	}
 	return 0, err
 }
@@ -62,40 +62,40 @@ func (c *Client) exchange(ctx context.Context, body []byte, reply *replyReader, 
 		return 0, errors.New(c.Quote(withoutURL(err).Error()))
 	}
 	defer func() { _ = resp.Body.Close() }()
-	reply.body = resp.Body
+	reply.start(resp.Body)
 	if resp.StatusCode == http.StatusOK {
 		return c.answer(reply, resp, calls)
 	}
 
 	page, _ := io.ReadAll(io.LimitReader(reply, maxErrorPage)) // the status is the news
-	reply.err = nil
+	reply.broken = nil
 	status := c.statusError(resp, page)
 	if status.Busy() || status.Code == http.StatusUnauthorized {
 		return 0, status
 	}
 	// Some servers give a JSON-RPC error an HTTP status to match.
-	answered, err := c.answer(bytes.NewReader(page), resp, calls)
+	reply.start(bytes.NewReader(page))
+	answered, err := c.answer(reply, resp, calls)
 	if _, isRPC := errors.AsType[*Error](err); isRPC || err == nil {
 		return answered, err
 	}
-	if slices.Contains(batchRefusals, status.Code) {
+	status.saysBusy = wordings.busy.Match(page)
+	if status.mayRefuseBatch() {
 		return 0, refusedError{status}
 	}
 	return 0, status
 }
 
-// batchRefusals are the statuses with which gateways turn down a batch.
-var batchRefusals = []int{
-	http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed,
-	http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusNotImplemented,
-}
-
 // answer decodes a reply. It counts only the calls before the first that went
 // unanswered, so that asking the rest again keeps them in order.
-func (c *Client) answer(reply io.Reader, resp *http.Response, calls []Call) (int, error) {
+func (c *Client) answer(reply *replyReader, resp *http.Response, calls []Call) (int, error) {
 	whole, err := decode(reply, calls)
 	if err != nil {
-		return 0, fmt.Errorf("%w: %s", ErrMalformed, c.Quote(err.Error()))
+		malformed := fmt.Errorf("%w: %s", ErrMalformed, c.Quote(err.Error()))
+		if errors.As(err, new(notRPCError)) {
+			return 0, refusedError{malformed}
+		}
+		return 0, malformed
 	}
 	for i, call := range calls {
 		failure, failed := errors.AsType[*Error](call.Err)
@@ -103,10 +103,8 @@ func (c *Client) answer(reply io.Reader, resp *http.Response, calls []Call) (int
 			c.adopt(failure, resp)
 		}
 		switch {
-		case i > 0 && failed && failure.outOfRoom():
+		case i > 0 && failed && wordings.outOfRoom.MatchString(failure.message):
 			calls[i].Err = ErrTooLarge
-		case len(calls) > 1 && failed && failure.blamesBatch():
-			whole = failure
 		case !errors.Is(call.Err, errUnanswered):
 			continue
 		}
@@ -116,9 +114,7 @@ func (c *Client) answer(reply io.Reader, resp *http.Response, calls []Call) (int
 		if whole == nil {
 			return 0, refusedError{fmt.Errorf("%w: %w", ErrMalformed, errUnanswered)}
 		}
-		if c.adopt(whole, resp); whole.Busy() {
-			return 0, whole
-		}
+		c.adopt(whole, resp)
 		return 0, refusedError{whole}
 	}
 	return len(calls), nil
@@ -130,30 +126,4 @@ func (c *Client) statusError(resp *http.Response, page []byte) *StatusError {
 		e.detail = "it redirects to " + c.Quote((&url.URL{Scheme: to.Scheme, Host: to.Host}).String()) + "; give the final URL instead"
 	}
 	return e
-}
-
-// A replyReader bounds a reply's size, as it is after decompression, and the
-// pauses in it. The time that the whole takes is not bounded.
-type replyReader struct {
-	body    io.Reader
-	left    int64 // negative once the limit is passed
-	timeout time.Duration
-	silence *time.Timer
-	err     error // how the connection failed
-}
-
-func (r *replyReader) Read(p []byte) (int, error) {
-	if r.left < 0 {
-		return 0, ErrTooLarge
-	}
-	r.silence.Reset(r.timeout)
-	n, err := r.body.Read(p)
-	r.silence.Stop() // time spent decoding is not the node's silence
-	if r.left -= int64(n); r.left < 0 {
-		return 0, ErrTooLarge
-	}
-	if err != io.EOF {
-		r.err = err
-	}
-	return n, err
 }

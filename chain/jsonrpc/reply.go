@@ -36,19 +36,32 @@ func encode(calls []Call) ([]byte, error) {
 // errUnanswered is the outcome of a call until the reply gives it another.
 var errUnanswered = errors.New("the reply leaves a call unanswered")
 
+// A notRPCError is why a reply holds no response to any call. A gateway may turn
+// a batch down in that way.
+type notRPCError struct{ error }
+
 // decode gives the calls their outcomes in one pass over a reply. It returns the
 // error, if any, that the server gave for the request as a whole.
-func decode(reply io.Reader, calls []Call) (whole *Error, err error) {
+func decode(reply *replyReader, calls []Call) (whole *Error, err error) {
 	for i := range calls {
 		calls[i].Err, calls[i].Size = errUnanswered, 0
 	}
-	// Nodes pass on bytes that contracts chose. Those that are not UTF-8 become
-	// U+FFFD, as they do where the node encodes with Go.
-	d := replyDecoder{Decoder: jsontext.NewDecoder(reply, jsontext.AllowInvalidUTF8(true)), calls: calls}
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	d := replyDecoder{calls: calls}
+	if d.Decoder, err = reply.newDecoder(buffer); err != nil {
+		return nil, err
+	}
 	if d.PeekKind() == '[' {
 		err = d.array()
-	} else if err = d.item(); len(calls) > 1 && d.whole == nil {
-		// One error for a batch is about the batch, whichever id it carries.
+	} else {
+		err = d.item()
+	}
+	if err != nil && d.responses == 0 {
+		return nil, notRPCError{err}
+	}
+	if len(calls) > 1 && d.responses == 1 {
+		// A lone error for a batch is about the batch, whichever id it carries.
 		for i := range calls {
 			if e, ok := errors.AsType[*Error](calls[i].Err); ok {
 				d.whole, calls[i].Err = e, errUnanswered
@@ -69,6 +82,8 @@ type replyDecoder struct {
 	*jsontext.Decoder
 	calls []Call
 	whole *Error
+	// responses counts those that have named a call.
+	responses int
 }
 
 func (d *replyDecoder) array() error {
@@ -109,14 +124,14 @@ func (d *replyDecoder) item() error {
 		case "error":
 			err = json.UnmarshalDecode(d.Decoder, &failure)
 		case "result":
-			switch outcome = nil; {
-			case d.PeekKind() == 'n':
+			if !errors.Is(outcome, errUnanswered) {
+				return errors.New("a response has two results")
+			}
+			outcome = nil
+			if d.PeekKind() == 'n' {
 				outcome, err = ErrNull, d.SkipValue()
-			case call != nil:
-				err = json.UnmarshalDecode(d.Decoder, cleared(call.Result))
-			default:
-				early, err = d.ReadValue()
-				early = early.Clone()
+			} else {
+				early, err = d.result(call)
 			}
 		default:
 			err = d.SkipValue()
@@ -139,13 +154,29 @@ func (d *replyDecoder) item() error {
 		outcome = failure
 	case errors.Is(outcome, errUnanswered):
 		return errors.New("a response has neither a result nor an error")
-	case early != nil:
+	case early != nil && call.Result != nil:
 		if err := json.Unmarshal(early, cleared(call.Result), d.Options()); err != nil {
 			return err
 		}
 	}
 	call.Err, call.Size = outcome, int(d.InputOffset()-start)
 	return nil
+}
+
+// result decodes a result into its call. If the call is not known yet, because
+// the id comes later, it returns the result's JSON.
+func (d *replyDecoder) result(call *Call) (early jsontext.Value, err error) {
+	if len(d.calls) == 1 && errors.Is(d.calls[0].Err, errUnanswered) {
+		call = &d.calls[0] // which saves a copy of what may be a huge result
+	}
+	switch {
+	case call == nil:
+		early, err = d.ReadValue()
+		return early.Clone(), err
+	case call.Result == nil:
+		return nil, d.SkipValue()
+	}
+	return nil, json.UnmarshalDecode(d.Decoder, cleared(call.Result))
 }
 
 // id reads an id and returns its call, or nil if it names none.
@@ -162,6 +193,7 @@ func (d *replyDecoder) id() (*Call, error) {
 	if !errors.Is(call.Err, errUnanswered) {
 		return nil, fmt.Errorf("call %d is answered twice", id)
 	}
+	d.responses++
 	return call, nil
 }
 

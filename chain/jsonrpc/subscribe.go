@@ -21,14 +21,18 @@ type Subscription struct {
 	Params any
 }
 
+// idleTimeouts is the longest silence that a subscription sits out, in timeouts.
+const idleTimeouts = 16
+
 // Subscribe implements [chain.Subscriber]: it calls wake for the node's
 // confirmation and for each message after it, until ctx ends or the connection
 // fails.
 //
-// A node can answer pings and yet have stopped announcing blocks, so after any
-// silence as long as the timeout Subscribe connects afresh.
+// A node can answer pings and yet have stopped announcing blocks, so after a
+// silence as long as the timeout Subscribe connects afresh. The chain may just be
+// idle, so it waits twice as long each time, until a block is announced.
 func (c *Client) Subscribe(ctx context.Context, sub Subscription, wake func()) error {
-	for {
+	for patience := c.timeout; ; patience = min(2*patience, idleTimeouts*c.timeout) {
 		if err := c.limiter.Wait(ctx); err != nil {
 			return err
 		}
@@ -36,8 +40,11 @@ func (c *Client) Subscribe(ctx context.Context, sub Subscription, wake func()) e
 		connection, cancel := context.WithCancel(ctx)
 		silence := time.AfterFunc(c.timeout, cancel)
 		err := c.listen(connection, sub, func() {
+			if confirmed { // so this is an announcement
+				patience = c.timeout
+			}
 			confirmed = true
-			silence.Reset(c.timeout)
+			silence.Reset(patience)
 			wake()
 		})
 		silent := connection.Err() != nil
@@ -49,7 +56,7 @@ func (c *Client) Subscribe(ctx context.Context, sub Subscription, wake func()) e
 		case !silent:
 			return fmt.Errorf("websocket: %s", c.Quote(err.Error()))
 		case !confirmed:
-			return fmt.Errorf("websocket: %w for %s", ErrSilent, c.timeout)
+			return fmt.Errorf("websocket: %w: it sent nothing for %s", ErrSilent, c.timeout)
 		}
 	}
 }

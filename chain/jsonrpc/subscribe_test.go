@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/coder/websocket"
@@ -45,17 +46,28 @@ func announce(t *testing.T, w http.ResponseWriter, r *http.Request, messages ...
 }
 
 func TestSubscribeReconnectsAfterSilence(t *testing.T) {
-	t.Parallel()
-	var connections atomic.Int32
-	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		assert.Equal(t, "/key/websocket?a=b", r.RequestURI)
-		assert.Equal(t, "token", r.Header.Get("X-Key"))
-		connections.Add(1)
-		announce(t, w, r, `{"result":"`+strings.Repeat("x", 1<<20)+`"}`, okReply)
+	synctest.Test(t, func(t *testing.T) {
+		var connections atomic.Int32
+		c := connectInMemory(t, chain.RPC{Header: http.Header{"X-Key": {"token"}}}, "/key?a=b", func(w http.ResponseWriter, r *http.Request) {
+			assert.Equal(t, "/key/websocket?a=b", r.RequestURI)
+			assert.Equal(t, "token", r.Header.Get("X-Key"))
+			connections.Add(1)
+			announce(t, w, r, `{"result":"`+strings.Repeat("x", 1<<20)+`"}`, okReply)
+		})
+		began := time.Now()
+		require.ErrorIs(t, subscribe(t, c, 7), context.Canceled)
+		assert.EqualValues(t, 4, connections.Load())
+		assert.Equal(t, 3*defaultTimeout, time.Since(began), "a node that has announced a block is not idle")
 	})
-	c := connect(t, chain.RPC{Timeout: 2 * time.Second, Header: http.Header{"X-Key": {"token"}}}, url+"/key?a=b")
-	require.ErrorIs(t, subscribe(t, c, 3), context.Canceled)
-	assert.EqualValues(t, 2, connections.Load())
+}
+
+func TestIdleSubscriptionIsCheap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := connectInMemory(t, chain.RPC{}, "", func(w http.ResponseWriter, r *http.Request) { announce(t, w, r, okReply) })
+		began := time.Now()
+		require.ErrorIs(t, subscribe(t, c, 185), context.Canceled)
+		assert.Greater(t, time.Since(began), 24*time.Hour)
+	})
 }
 
 func TestSubscribeReportsRefusals(t *testing.T) {
