@@ -19,6 +19,7 @@ const (
 	noSuchSchema     = "3F000"
 	noSuchTable      = "42P01"
 	noSuchColumn     = "42703"
+	noSuchSetting    = "42704"
 	duplicateTable   = "42P07"
 )
 
@@ -27,10 +28,20 @@ var transient = []string{
 	"08",    // connection exception
 	"25006", // read-only transaction: the primary has become a replica
 	"25P03", // idle in a transaction for too long
+	"25P04", // in a transaction for too long
 	"40",    // serialization failure, deadlock, conflict with a replica's recovery
 	"53300", // too many connections
 	"55P03", // lock not available
 	"57",    // shutting down, starting up, cancelled
+}
+
+// limits are the server's settings that end a statement or a session, by the code
+// that they give. Its own message does not spell their names.
+var limits = map[string]string{
+	"25P03": "idle_in_transaction_session_timeout",
+	"25P04": "transaction_timeout",
+	"55P03": "lock_timeout",
+	"57014": "statement_timeout",
 }
 
 // A refusal is an error from the server.
@@ -46,14 +57,19 @@ func refused(err error, codes ...string) bool {
 // translate returns one line that holds no credentials, as pgx's errors may.
 func translate(err error) error {
 	reply, ok := errors.AsType[*pgconn.PgError](err)
+	connect, connecting := errors.AsType[*pgconn.ConnectError](err)
 	if !ok {
-		if connect, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		if connecting {
 			err = connect.Unwrap()
 		}
 		first, _, _ := strings.Cut(err.Error(), "\n") // there is a line for each attempt
 		return fmt.Errorf("%w: %s", store.ErrUnavailable, first)
 	}
 	switch r := (refusal{reply.Code, reply.Message}); {
+	case limits[r.code] != "":
+		return fmt.Errorf("%w: %w: if this repeats, raise the server's %[3]s, or add %[3]s=0 to the URL", store.ErrUnavailable, r, limits[r.code])
+	case connecting && refused(r, noSuchSetting):
+		return fmt.Errorf("%w: it is neither a setting of the server nor a parameter that this program supports, so remove it from the URL", r)
 	case refused(r, transient...):
 		return fmt.Errorf("%w: %w", store.ErrUnavailable, r)
 	case refused(r, badAuthorization):

@@ -10,12 +10,9 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -33,7 +30,11 @@ const (
 	snapshotConnections = 32 // unless the URL has pool_max_conns
 
 	connectTimeout = 10 * time.Second
-	// A server that takes longer over one round trip is taken for lost.
+	// The pool tests a connection that has been idle, and drops it after this long.
+	pingTimeout = 3 * time.Second
+	// How long a call waits for one of its pool's connections.
+	acquireTimeout = 30 * time.Second
+	// A server that works for longer on one round trip is taken for lost.
 	replyTimeout = 5 * time.Minute
 )
 
@@ -94,45 +95,25 @@ func open(ctx context.Context, url string, mode store.Mode) (store.Store, error)
 	return s, nil
 }
 
-var (
-	// If a password holds a bare @, / or ?, part of it is taken for a host or a
-	// name, and would be repeated in errors.
-	unambiguous = regexp.MustCompile(`^\w+://([^@/?#]*@)?[^@]*$`)
-	schemaName  = regexp.MustCompile(`^\w{1,63}$`)
-)
-
-func parse(url string) (*pgxpool.Config, schema, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil || !unambiguous.MatchString(url) {
-		// pgx's own message may quote the URL.
-		return nil, "", errors.New("the URL is not valid: write postgres://user:password@host:port/name?option=value, " +
-			"percent-encode any @ / ? # or % in a password, and check each option and the files that it names")
-	}
-	conn := config.ConnConfig
-	name := cmp.Or(conn.RuntimeParams["schema"], defaultSchema)
-	if !schemaName.MatchString(name) {
-		return nil, "", errors.New("the schema's name must be 1 to 63 letters, digits and underscores")
-	}
-	delete(conn.RuntimeParams, "schema")
-	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "chainfollow")
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
-	if !strings.Contains(url, "pool_max_conns=") {
-		config.MaxConns = snapshotConnections
-	}
-	config.AfterConnect = tune
-	return config, schema(name), nil
-}
-
 // tune changes those of a session's settings that the server has. Every query
 // here is best served by the primary key, yet a plan made while a table was
 // small would go on scanning it whole as it grows. And a commit must be durable.
 func tune(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	// The level is named because a replica runs no query at all under a default of
+	// serializable. The lease and the fence are written for this level too.
+	if _, err := conn.Exec(ctx, `
+		BEGIN ISOLATION LEVEL READ COMMITTED;
+		SET default_transaction_isolation = 'read committed';
 		SELECT set_config(name, 'off', false) FROM pg_settings
 		WHERE name IN ('enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit')
 		UNION ALL
-		SELECT set_config(name, 'on', false) FROM pg_settings WHERE name = 'synchronous_commit' AND setting = 'off'`)
-	return err
+		SELECT set_config(name, 'on', false) FROM pg_settings WHERE name = 'synchronous_commit' AND setting = 'off';
+		COMMIT`); err != nil {
+		return err
+	}
+	return conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&socketOf(conn).session)
 }
 
 func (d *database) Close() error {
@@ -142,24 +123,4 @@ func (d *database) Close() error {
 	d.snapshots.Close()
 	d.writes.Close()
 	return nil
-}
-
-// call runs one exchange with the server, and puts its error in the store's terms.
-func call(life context.Context, limit time.Duration, exchange func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(life, limit)
-	defer cancel()
-	if err := exchange(ctx); err != nil {
-		return cmp.Or(context.Cause(life), translate(err))
-	}
-	return nil
-}
-
-// A sender is a connection or a pool.
-type sender interface {
-	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
-}
-
-// send runs a batch of statements in one round trip.
-func send(life context.Context, to sender, b *pgx.Batch) error {
-	return call(life, replyTimeout, func(ctx context.Context) error { return to.SendBatch(ctx, b).Close() })
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -22,9 +21,6 @@ const (
 	firstPageRows = 16
 	maxPageRows   = 4096
 	maxPageBytes  = 1 << 20 // of values, plus one more row
-
-	// How long a snapshot waits for one of its pool's connections.
-	snapshotTimeout = 30 * time.Second
 )
 
 // A view reads the tables through a function that runs a query and passes on its
@@ -55,7 +51,7 @@ func (w *writer) read(sql string, args []any, row func(key, value []byte)) error
 	b := ask(sql, args, row)
 	b.Queue(w.schema.sql(`SELECT epoch = $1 AND holder = $2 FROM @.fence WHERE id = 1`), w.epoch, w.db.holder).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&current) })
-	if err := send(w.life, w.db.writes, b); err != nil || current {
+	if err := call(w.life, replyTimeout, w.db.writes, send(b)); err != nil || current {
 		return err
 	}
 	return errReplaced
@@ -130,27 +126,26 @@ type snapshot struct {
 }
 
 func (d *database) Snapshot() (guard.Snapshot, error) {
-	s := &snapshot{life: d.life}
+	conn, err := acquire(d.life, acquireTimeout, d.snapshots)
+	if err != nil {
+		return nil, err
+	}
+	// It is the first query that fixes what the transaction sees.
+	if err := callOn(d.life, acquireTimeout, conn, execute(`BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT 1`)); err != nil {
+		conn.Release()
+		d.snapshots.Reset() // its other connections are probably lost too
+		return nil, err
+	}
+	s := &snapshot{life: d.life, conn: conn}
 	s.view = view{d.schema, s.run}
-	err := call(d.life, snapshotTimeout, func(ctx context.Context) (err error) {
-		if s.conn, err = d.snapshots.Acquire(ctx); err != nil {
-			return fmt.Errorf("no connection for a snapshot: %w", err)
-		}
-		// It is the first query that fixes what the transaction sees.
-		if _, err = s.conn.Exec(ctx, `BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT 1`); err != nil {
-			s.conn.Release()
-			d.snapshots.Reset() // its other connections are probably lost too
-		}
-		return err
-	})
-	return s, err
+	return s, nil
 }
 
 func (s *snapshot) run(sql string, args []any, row func(key, value []byte)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lost == nil { // an error ends the transaction, and the first is the one to tell
-		s.lost = send(s.life, s.conn, ask(sql, args, row))
+		s.lost = callOn(s.life, replyTimeout, s.conn, send(ask(sql, args, row)))
 	}
 	return s.lost
 }

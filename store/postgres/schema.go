@@ -41,8 +41,8 @@ func (s schema) table(c store.Column) string {
 // prepare makes sure that the schema holds a database which suits mode.
 func (s schema) prepare(ctx context.Context, pool *pgxpool.Pool, mode store.Mode) error {
 	var readOnly, exists bool
-	if err := call(ctx, replyTimeout, func(ctx context.Context) error {
-		return pool.QueryRow(ctx, `SELECT current_setting('transaction_read_only') = 'on',
+	if err := call(ctx, replyTimeout, pool, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `SELECT current_setting('transaction_read_only') = 'on',
 			EXISTS (SELECT 1 FROM pg_namespace WHERE nspname = $1)`, string(s)).Scan(&readOnly, &exists)
 	}); err != nil {
 		return err
@@ -59,10 +59,7 @@ func (s schema) prepare(ctx context.Context, pool *pgxpool.Pool, mode store.Mode
 	if !exists { // even with IF NOT EXISTS this needs a privilege that a schema's owner may lack
 		script = "CREATE SCHEMA @;" + script
 	}
-	err = call(ctx, replyTimeout, func(ctx context.Context) error {
-		_, err := pool.Exec(ctx, s.sql(script)) // one transaction
-		return err
-	})
+	err = call(ctx, replyTimeout, pool, execute(s.sql(script))) // one transaction
 	switch {
 	case err == nil || s.check(ctx, pool) == nil: // another process may have been first
 		return nil
@@ -74,8 +71,8 @@ func (s schema) prepare(ctx context.Context, pool *pgxpool.Pool, mode store.Mode
 
 func (s schema) check(ctx context.Context, pool *pgxpool.Pool) error {
 	var found int
-	err := call(ctx, replyTimeout, func(ctx context.Context) error {
-		return pool.QueryRow(ctx, s.sql(`SELECT coalesce(max(format), 0) FROM @.fence WHERE id = 1`)).Scan(&found)
+	err := call(ctx, replyTimeout, pool, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, s.sql(`SELECT coalesce(max(format), 0) FROM @.fence WHERE id = 1`)).Scan(&found)
 	})
 	switch {
 	case refused(err, noSuchSchema, noSuchTable):

@@ -5,7 +5,6 @@ import (
 	"iter"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
@@ -79,11 +78,8 @@ func (w *writer) transact(statements iter.Seq[statement]) (err error) {
 			w.end(err)
 		}
 	}()
-	var conn *pgxpool.Conn
-	if err := call(w.life, replyTimeout, func(ctx context.Context) (err error) {
-		conn, err = w.db.writes.Acquire(ctx)
-		return err
-	}); err != nil {
+	conn, err := acquire(w.life, acquireTimeout, w.db.writes)
+	if err != nil {
 		return err
 	}
 	defer conn.Release() // which drops a connection that is left in a transaction
@@ -97,7 +93,7 @@ func (w *writer) transact(statements iter.Seq[statement]) (err error) {
 		WHERE id = 1`), w.epoch, w.db.holder, w.commits)
 	for s := range statements {
 		if weight >= partWeight {
-			if err := send(w.life, conn, part); err != nil {
+			if err := callOn(w.life, replyTimeout, conn, send(part)); err != nil {
 				return err
 			}
 			part, weight = new(pgx.Batch), 0
@@ -106,7 +102,7 @@ func (w *writer) transact(statements iter.Seq[statement]) (err error) {
 		weight += s.weight
 	}
 	part.Queue(`COMMIT`)
-	if err := send(w.life, conn, part); err != nil {
+	if err := callOn(w.life, replyTimeout, conn, send(part)); err != nil {
 		return err
 	}
 	w.commits++
@@ -135,7 +131,7 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 		vacuum, cancel := context.WithCancel(w.life)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
-		_, _ = w.db.writes.Exec(vacuum, `VACUUM `+table) // failing that, the server frees the space in its own time
+		_ = call(vacuum, replyTimeout, w.db.writes, execute(`VACUUM `+table)) // failing that, the server frees the space in its own time
 	}
 	return nil
 }
