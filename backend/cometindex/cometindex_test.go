@@ -79,6 +79,13 @@ func (x index) pages(find lookup, page Page) (pages [][]Tx) {
 
 func (x index) all(find lookup) []Tx { return slices.Concat(x.pages(find, Page{})...) }
 
+func TestHashThatIsNotOfTheBytes(t *testing.T) {
+	wrapped := newTx("an envelope")
+	wrapped.Hash = newTx("what it holds").Hash
+	x := follow(t, New(), block(wrapped))
+	assert.Equal(t, []Tx{{Position{1, 0}, wrapped}}, x.all(byHash(wrapped.Hash)))
+}
+
 func TestOneHashInTwoBlocks(t *testing.T) {
 	failed, succeeded := newTx("send"), newTx("send", event("transfer", "to", "bob"))
 	failed.Result.Code = 5

@@ -37,7 +37,8 @@ func (c *coder) block(b *Block) {
 	c.events(&b.Events)
 }
 
-// tx leaves out the hash: it would not compress, and is quick to compute.
+// tx ends with the hash only if that is not the SHA-256 of the bytes. A hash would
+// not compress, and is quick to compute.
 func (c *coder) tx(t *cometbft.Tx) {
 	r := &t.Result
 	text(c, &t.Bytes)
@@ -49,9 +50,12 @@ func (c *coder) tx(t *cometbft.Tx) {
 	text(c, &r.Log)
 	text(c, &r.Info)
 	c.events(&r.Events)
-	if c.reading {
-		hash := sha256.Sum256(t.Bytes)
-		t.Hash = chain.Hash(hash[:])
+	usual := sha256.Sum256(t.Bytes)
+	switch {
+	case c.reading && len(c.bytes) == 0:
+		t.Hash = chain.Hash(usual[:])
+	case c.reading || t.Hash != "" && t.Hash != chain.Hash(usual[:]):
+		text(c, &t.Hash)
 	}
 }
 

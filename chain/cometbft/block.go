@@ -57,7 +57,8 @@ type Parts struct {
 
 // A Tx is a transaction with its result. Failed ones are in a block too.
 type Tx struct {
-	// Hash is the SHA-256 of Bytes. It can recur in later blocks.
+	// Hash is the SHA-256 of Bytes or, with [Config.SkipHashChecks], of the
+	// transaction inside one of Celestia's envelopes. It can recur in later blocks.
 	Hash   chain.Hash `json:"hash"`
 	Bytes  []byte     `json:"tx"`
 	Result Result     `json:"result"`

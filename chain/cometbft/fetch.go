@@ -131,14 +131,6 @@ func needsSplit(err error) bool {
 	return errors.Is(err, jsonrpc.ErrBatchRefused) || errors.Is(err, jsonrpc.ErrTooLarge)
 }
 
-func errChanged(height uint64) error {
-	return fmt.Errorf("%w: block %d changed while it was being read", chain.ErrNotReady, height)
-}
-
-func errUncommitted(height uint64) error {
-	return fmt.Errorf("%w: the application has not committed block %d", chain.ErrNotReady, height)
-}
-
 // whyNoResults tells results that are about to come from those that never will.
 // A node stores them before it stores the next block.
 func (n *node) whyNoResults(ctx context.Context, height uint64) error {

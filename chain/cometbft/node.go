@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -49,9 +46,10 @@ func (n *node) Status(ctx context.Context) (chain.Status, error) {
 	// A pruned node tells the initial height only in its genesis file, which can
 	// be gigabytes. 1 is a safe guess: too low a start is refused, not skipped.
 	return chain.Status{
-		Head:     chain.Point{Slot: status.Sync.Height, Hash: status.Sync.Hash},
-		First:    max(genesis.Slot, 1),
-		Earliest: status.Sync.EarliestHeight,
+		Head:       chain.Point{Slot: status.Sync.Height, Hash: status.Sync.Hash},
+		First:      max(genesis.Slot, 1),
+		Earliest:   status.Sync.EarliestHeight,
+		FinalBelow: status.Sync.Height + 1, // a block is final once a node has it
 	}, nil
 }
 
@@ -107,62 +105,4 @@ func (n *node) Subscribe(ctx context.Context, wake func()) error {
 		Method: "subscribe",
 		Params: map[string]string{"query": "tm.event='NewBlockHeader'"},
 	}, wake)
-}
-
-var versionText = regexp.MustCompile(`^v?(\d+)\.(\d+)`)
-
-// hasTextEvents reports whether a version is 0.37 or later, where attributes
-// stopped being base64.
-func hasTextEvents(version string) bool {
-	m := versionText.FindStringSubmatch(version)
-	return m != nil && (number(m[1]) > 0 || number(m[2]) >= 37)
-}
-
-// errNoResults is what a node says both just before it has executed a block and
-// long after it has dropped the results.
-var errNoResults = fmt.Errorf("%w: the node has no results for it yet", chain.ErrNotReady)
-
-var (
-	lowestText = regexp.MustCompile(`lowest height is (\d+)`)
-	// blockchain clamps the range to the node's blocks before it complains.
-	emptyRangeText = regexp.MustCompile(`min height (\d+) can't be greater than max height`)
-)
-
-// JSON-RPC error codes.
-const (
-	methodNotFound = -32601
-	internalError  = -32603
-)
-
-// explain turns a node's error about a height into the poller's terms. All have
-// the same code, so only the text tells them apart.
-func explain(err error, height uint64) error {
-	failure, ok := errors.AsType[*jsonrpc.Error](err)
-	if !ok {
-		return err
-	}
-	text := failure.Text()
-	if m := lowestText.FindStringSubmatch(text); m != nil {
-		return &chain.PrunedError{Slot: height, Lowest: number(m[1])}
-	}
-	empty := emptyRangeText.FindStringSubmatch(text)
-	switch {
-	case empty != nil && number(empty[1]) > height:
-		return &chain.PrunedError{Slot: height, Lowest: number(empty[1])}
-	case empty != nil, strings.Contains(text, "must be less than or equal to the current blockchain height"):
-		return fmt.Errorf("%w: the node has not reached height %d", chain.ErrNotReady, height)
-	case strings.Contains(text, "could not find results for height"):
-		return errNoResults
-	case strings.Contains(text, "node is not persisting"):
-		return chain.Fatal(errors.New("the node discards the results of blocks: use one that has always run with discard_abci_responses = false"))
-	case failure.Code == methodNotFound:
-		return chain.Fatal(fmt.Errorf("the endpoint does not serve CometBFT's RPC, which is usually on port 26657: %w", err))
-	}
-	return err
-}
-
-// number reads digits. Too many of them give the largest number.
-func number(digits string) uint64 {
-	n, _ := strconv.ParseUint(digits, 10, 64)
-	return n
 }

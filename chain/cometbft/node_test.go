@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cometbft/cometbft/state"
+	"github.com/cometbft/cometbft/types"
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -137,6 +139,8 @@ func TestEventsOfEachVersion(t *testing.T) {
 		{"", base64, `"begin_block_events":%[1]s,"end_block_events":%[1]s`, old},
 		{"0.37.2", text, `"begin_block_events":%[1]s,"end_block_events":%[1]s`, old},
 		{"0.38.27", text, `"finalize_block_events":%s`, []Event{event()}},
+		{"0.37.2", base64, `"begin_block_events":%[1]s,"end_block_events":%[1]s`, old},
+		{"0.38.27", base64, `"finalize_block_events":%s`, []Event{event()}},
 		{"1.0.1", text, `"finalize_block_events":%s`, []Event{event()}},
 	} {
 		body := fetchWithResults(t, tc.version, tc.events, fmt.Sprintf(tc.blockEvents, tc.events))
@@ -171,6 +175,58 @@ func TestTextAttributesUnderAnOldVersionStayText(t *testing.T) {
 	assert.Equal(t, []Attribute{{Key: "receiver", Value: "1utia"}}, body.Txs[0].Result.Events[0].Attributes)
 }
 
+func TestBase64BesideTheNodesOwnMode(t *testing.T) {
+	for _, mode := range []string{"BeginBlock", "EndBlock"} {
+		body := fetchWithResults(t, "0.38.27", "null",
+			`"finalize_block_events":[{"attributes":[{"key":"YW1vdW50","value":"NQ=="},{"key":"mode","value":"`+mode+`"}]}]`)
+		assert.Equal(t, []Attribute{{Key: "amount", Value: "5"}, {Key: "mode", Value: mode}}, body.Events[0].Attributes)
+	}
+}
+
+func TestTextThatIsAlsoBase64StaysText(t *testing.T) {
+	for _, key := range []string{"", "receiver", "code", "name", "type", "data", "algo", "contract", "proposer", "mode"} {
+		body := fetchWithResults(t, "0.38.27", `[{"attributes":[{"key":"`+key+`","value":"c2VuZA=="}]}]`, `"finalize_block_events":null`)
+		assert.Equal(t, []Attribute{{Key: key, Value: "c2VuZA=="}}, body.Txs[0].Result.Events[0].Attributes)
+	}
+}
+
+func TestHashOfATransactionInAnEnvelope(t *testing.T) {
+	const (
+		blobTx       = "\x0a\x05inner" + "\x12\x03\x12\x01b" + "\x1a\x04BLOB"
+		indexWrapper = "\x0a\x05inner" + "\x12\x01\x07" + "\x1a\x04INDX"
+		noBlobs      = "\x0a\x05inner" + "\x1a\x04BLOB"
+		plain        = "\x0a\x04body" + "\x12\x04auth" + "\x1a\x03sig"
+	)
+	for tx, hashed := range map[string]string{
+		blobTx: "inner", indexWrapper: "inner", noBlobs: noBlobs, plain: plain, blobTx + "\xff": blobTx + "\xff",
+	} {
+		f := newFake(t, 0)
+		f.add(types.Tx(tx))
+		for switches, want := range map[string]string{"skip-hash-checks": hashed, "": tx} {
+			cfg := at(f.URL)
+			cfg.RPC.Switches = []string{switches}
+			events, err := follow(t, cfg, chain.Point{})
+			require.NoError(t, err)
+			assert.EqualValues(t, types.Tx(want).Hash(), events[0].Body.Txs[0].Hash, "%q", tx)
+			assert.EqualValues(t, tx, events[0].Body.Txs[0].Bytes)
+		}
+	}
+}
+
+func TestLastingFaultsAreNamed(t *testing.T) {
+	f := newFake(t, 9)
+	fetch := func(words string) error {
+		f.replace("block_results", with(failure("%s", words)))
+		_, err := f.node(t).Fetch(t.Context(), span(2, 2, true))
+		return err
+	}
+	pruned := &chain.PrunedError{Slot: 2, Lowest: 5}
+	assert.Equal(t, pruned, fetch("height 2 is not available, blocks pruned at height 5"))
+	assert.Equal(t, pruned, fetch("height is not available (requested height: 2, base height: 5)"))
+	require.ErrorAs(t, fetch(state.ErrABCIResponseResponseUnmarshalForHeight{Height: 2}.Error()), new(*chain.FatalError))
+	require.ErrorAs(t, fetch(state.ErrABCIResponseCorruptedOrSpecChangeForHeight{Height: 2}.Error()), new(*chain.FatalError))
+}
+
 func TestPrunedNode(t *testing.T) {
 	f := newFake(t, 60)
 	n := f.node(t)
@@ -184,7 +240,7 @@ func TestPrunedNode(t *testing.T) {
 	assert.Empty(t, id.Genesis)
 	status, err := n.Status(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, chain.Status{Head: f.point(60), First: 1, Earliest: 50}, status)
+	assert.Equal(t, chain.Status{Head: f.point(60), First: 1, Earliest: 50, FinalBelow: 61}, status)
 
 	_, err = n.Header(t.Context(), 11)
 	assert.Equal(t, &chain.PrunedError{Slot: 11, Lowest: 50}, err)
@@ -218,7 +274,16 @@ func TestQueryAnswersOnlyForItsBlock(t *testing.T) {
 
 	require.ErrorIs(t, query("abci_info", swap(`"3"`, `"1"`)), chain.ErrNotReady)
 	require.ErrorContains(t, query("abci_query", swap(`"2"`, `"3"`)), "keeps no past states")
-	require.ErrorAs(t, query("abci_query", with(failure("connection to the app lost"))), new(*chain.RetryError))
+	require.ErrorContains(t, query("abci_query", with(`"result":{"response":{"code":22,"height":"3"}}`)), "keeps no past states")
+	require.ErrorIs(t, query("abci_query", with(`"error":{"code":-32603,"message":"rate limit"}`)), chain.ErrBusy)
+	for _, mayLast := range []string{
+		failure("connection to the app lost"), `"result":{}`, `"result":{"response":{"value":5}}`,
+		`"result":{"response":{"code":26,"log":"cannot query with height in the future; please provide a valid height"}}`,
+	} {
+		err := query("abci_query", with(mayLast))
+		require.ErrorIs(t, err, chain.ErrNotReady, mayLast)
+		require.NotErrorAs(t, err, new(*chain.RetryError), "which would be retried for ever")
+	}
 	require.ErrorAs(t, query("abci_query", swap(`"code":0`, `"code":18,"log":"failed to load state at height 2; version does not exist"`)), new(*chain.PrunedError))
 	assert.Equal(t, &QueryError{Code: 22, Codespace: "sdk", Log: "not found"}, query("abci_query", swap(`"code":0`, `"code":22,"codespace":"sdk","log":"not\nfound"`)))
 	f.fork(2, "b")
@@ -226,6 +291,29 @@ func TestQueryAnswersOnlyForItsBlock(t *testing.T) {
 
 	_, err = Query(t.Context(), at, "/path", nil)
 	require.ErrorContains(t, err, "chain.Map")
+}
+
+func TestQueryOfAPrunedStoreIsNoAbsentKey(t *testing.T) {
+	f := newFake(t, 3)
+	f.replace("abci_query", swap(`"value":"b2s="`, `"log":"version does not exist","value":null`))
+	_, err := f.node(t).query(t.Context(), f.point(2), "/store/bank/key", []byte{1})
+	require.ErrorAs(t, err, new(*chain.PrunedError))
+
+	f.replace("abci_query", swap(`"value":"b2s="`, `"log":"does not exist","value":null`))
+	value, err := f.node(t).query(t.Context(), f.point(2), "/store/bank/key", []byte{1})
+	require.NoError(t, err)
+	assert.Empty(t, value)
+}
+
+func TestAnswerFromTheNewestStateCountsOnlyThere(t *testing.T) {
+	for path, height := range map[string]string{"/path": `"unsaid":"`, "/store/bank/subspace": `"height":"`} {
+		f := newFake(t, 3)
+		f.replace("abci_query", swap(`"height":"`, height))
+		_, err := f.node(t).query(t.Context(), f.point(2), path, nil)
+		require.ErrorContains(t, err, "it is at height 3, not 2")
+		_, err = f.node(t).query(t.Context(), f.point(3), path, nil)
+		require.NoError(t, err)
+	}
 }
 
 func resultOf(f *fake, method string) []byte {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -26,7 +27,7 @@ func (e *QueryError) Error() string {
 // that served the block.
 //
 // Return any error that you do not handle, wrapped or as it is. The poller then
-// retries those that may pass, and turns elsewhere if the state has been pruned.
+// tries the other endpoints, and retries those errors that may pass.
 func Query(ctx context.Context, at chain.Point, path string, data []byte) ([]byte, error) {
 	n, ok := chain.NodeOf[*node](ctx)
 	if !ok {
@@ -35,54 +36,100 @@ func Query(ctx context.Context, at chain.Point, path string, data []byte) ([]byt
 	return n.query(ctx, at, path, data)
 }
 
+// wireAnswer is the application's reply to abci_query.
+type wireAnswer struct {
+	Code      uint32 `json:"code"`
+	Codespace string `json:"codespace"`
+	Log       string `json:"log"`
+	Value     []byte `json:"value"`
+	Height    uint64 `json:"height,string"`
+}
+
 func (n *node) query(ctx context.Context, at chain.Point, path string, data []byte) ([]byte, error) {
 	var (
-		info  wireInfo
-		reply struct {
-			Response *struct {
-				Code      uint32 `json:"code"`
-				Codespace string `json:"codespace"`
-				Log       string `json:"log"`
-				Value     []byte `json:"value"`
-				Height    uint64 `json:"height,string"`
-			} `json:"response"`
+		before wireInfo
+		reply  struct {
+			Answer *wireAnswer `json:"response"`
 		}
 		after wireMetas
 	)
 	// A node serves a block before the application has committed it, and a query
 	// names no hash. So the calls around it show that the answer is this block's.
-	calls := []jsonrpc.Call{
-		info.call(),
-		{Method: "abci_query", Result: &reply, Params: map[string]string{
+	err := n.askForQuery(ctx, at.Slot,
+		before.call(),
+		jsonrpc.Call{Method: "abci_query", Result: &reply, Params: map[string]string{
 			"path": path, "data": fmt.Sprintf("%X", data), "height": fmt.Sprint(at.Slot),
 		}},
 		after.call(at.Slot, at.Slot),
-	}
-	if err := n.rpc.Batch(ctx, calls); err != nil {
+	)
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if err := cmp.Or(calls[0].Err, calls[1].Err, calls[2].Err); err != nil {
-		err = explain(err, at.Slot)
-		if failure, ok := errors.AsType[*jsonrpc.Error](err); ok && failure.Code == internalError && !failure.Busy() {
-			err = chain.Retry(err, 0) // the node could not reach its application
-		}
-		return nil, err
-	}
-
-	switch r := reply.Response; {
 	case !after.has(at):
 		return nil, errChanged(at.Slot)
-	case info.App.Height < at.Slot:
+	case before.App.Height < at.Slot:
 		return nil, errUncommitted(at.Slot)
-	case r == nil:
-		return nil, chain.Retry(errors.New("the reply to abci_query holds no response"), 0)
-	case r.Code != 0 && strings.Contains(r.Log, "failed to load state at height"): // the Cosmos SDK's words
-		return nil, fmt.Errorf("the application no longer has the state: %w", &chain.PrunedError{Slot: at.Slot})
-	case r.Code != 0:
-		return nil, &QueryError{Code: r.Code, Codespace: n.rpc.Quote(r.Codespace), Log: n.rpc.Quote(r.Log)}
-	case r.Height != 0 && r.Height != at.Slot:
-		return nil, fmt.Errorf("the application answered a query for height %d from height %d: it keeps no past states", at.Slot, r.Height)
-	default:
-		return r.Value, nil
+	case reply.Answer == nil:
+		return nil, fmt.Errorf("%w: the reply to abci_query holds no response", chain.ErrNotReady)
 	}
+	if err := n.checkAnswer(ctx, reply.Answer, path, at.Slot); err != nil {
+		return nil, err
+	}
+	return reply.Answer.Value, nil
+}
+
+// askForQuery makes calls that must all succeed. Its error is marked by
+// [chain.Retry] only for an outage or a rate limit, as those are retried for ever.
+func (n *node) askForQuery(ctx context.Context, height uint64, calls ...jsonrpc.Call) error {
+	err := n.rpc.Batch(ctx, calls)
+	for _, call := range calls {
+		err = cmp.Or(err, call.Err)
+	}
+	err = explain(err, height)
+	failure, isRPC := errors.AsType[*jsonrpc.Error](err)
+	status, isHTTP := errors.AsType[*jsonrpc.StatusError](err)
+	switch {
+	case errors.Is(err, chain.ErrBusy), errors.As(err, new(*chain.FatalError)):
+		return err
+	case isRPC && failure.Code == internalError, // the node could not reach its application
+		isHTTP && status.Code < http.StatusInternalServerError,
+		errors.Is(err, jsonrpc.ErrMalformed):
+		return fmt.Errorf("%w: the query failed: %s", chain.ErrNotReady, err.Error())
+	}
+	return err
+}
+
+// checkAnswer returns nil if a holds a value of the state at that height.
+func (n *node) checkAnswer(ctx context.Context, a *wireAnswer, path string, height uint64) error {
+	rawStore := strings.HasPrefix(strings.TrimPrefix(path, "/"), "store/")
+	switch {
+	// The SDK's store says so with code 0, just as if the key were absent.
+	case len(a.Value) == 0 && (a.Code == 0 || rawStore) && wordings.noVersion.MatchString(a.Log),
+		a.Code != 0 && wordings.noState.MatchString(a.Log):
+		return fmt.Errorf("the application no longer has the state: %w", &chain.PrunedError{Slot: height})
+	case a.Code != 0 && wordings.futureState.MatchString(a.Log):
+		return errUncommitted(height)
+	case a.Height != 0 && a.Height != height:
+		return fmt.Errorf("the application answered a query for height %d from height %d: it keeps no past states", height, a.Height)
+	case a.Code != 0:
+		return &QueryError{Code: a.Code, Codespace: n.rpc.Quote(a.Codespace), Log: n.rpc.Quote(a.Log)}
+	case rawStore && strings.HasSuffix(path, "/subspace"):
+		return n.checkNewest(ctx, height, "the Cosmos SDK answers a query of a subspace from its newest state")
+	case a.Height == 0:
+		return n.checkNewest(ctx, height, "the application does not say from which height it answers")
+	}
+	return nil
+}
+
+// checkNewest is for an answer that may be from the newest state. That is the
+// right one only if the application is still at the height.
+func (n *node) checkNewest(ctx context.Context, height uint64, why string) error {
+	var info wireInfo
+	if err := n.askForQuery(ctx, height, info.call()); err != nil {
+		return err
+	}
+	if info.App.Height != height {
+		return fmt.Errorf("%s, and it is at height %d, not %d", why, info.App.Height, height)
+	}
+	return nil
 }

@@ -16,6 +16,8 @@ import (
 // Kind is the [chain.Identity.Kind] of these chains.
 const Kind = "cometbft"
 
+var skipHashChecks = chain.DeclareSwitch(Kind, "skip-hash-checks", "accept a chain that has changed how headers or transactions are hashed")
+
 // Config says what to follow. Only RPC.URLs is required.
 type Config struct {
 	// RPC takes http, https and tcp URLs, such as tcp://localhost:26657.
@@ -35,10 +37,11 @@ func New(cfg Config) (chain.Source[Block], error) {
 	if err != nil {
 		return nil, err
 	}
+	cfg.SkipHashChecks = cfg.SkipHashChecks || skipHashChecks.On(cfg.RPC)
 	nodes := make([]chain.Node[Block], len(clients))
 	for i, client := range clients {
 		nodes[i] = &node{rpc: client, start: cfg.Start, skipHashChecks: cfg.SkipHashChecks}
 	}
-	cfg.Poll.Timeout = cmp.Or(cfg.Poll.Timeout, chain.NoTimeout) // the client notices silence
+	cfg.Poll.Timeout = cmp.Or(cfg.Poll.Timeout, chain.NoTimeout) // the client bounds each reply
 	return chain.Poll(cfg.Poll, nodes...), nil
 }

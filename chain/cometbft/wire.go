@@ -2,10 +2,8 @@ package cometbft
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 
@@ -114,7 +112,7 @@ type atHeight struct {
 	Height uint64 `json:"height,string"`
 }
 
-const ownHashes = "if this chain hashes in its own way, skip the hash checks"
+const ownHashes = "if this chain hashes in its own way, use --skip-hash-checks or Config.SkipHashChecks"
 
 // place checks that header is the one of that height and hash.
 func place(hash chain.Hash, header Header, height uint64, skipHashChecks bool) (chain.Header, error) {
@@ -148,7 +146,11 @@ func (n *node) assemble(height uint64, block *wireBlock, results *wireResults) (
 	body := Block{Header: header, Txs: make([]Tx, len(raw))}
 	leaves := make([][]byte, len(raw))
 	for i, tx := range raw {
-		hash := sha256.Sum256(tx)
+		hashed := tx
+		if n.skipHashChecks {
+			hashed = withoutEnvelope(tx)
+		}
+		hash := sha256.Sum256(hashed)
 		leaves[i] = hash[:]
 		body.Txs[i] = Tx{Hash: chain.Hash(hash[:]), Bytes: tx, Result: *results.Txs[i]}
 	}
@@ -156,52 +158,7 @@ func (n *node) assemble(height uint64, block *wireBlock, results *wireResults) (
 		return none, fmt.Errorf("the transactions of block %d do not match its header: %s", height, ownHashes)
 	}
 
-	if !n.textEvents.Load() {
-		results.decodeBase64()
-	}
-	body.Events = slices.Concat(withMode(results.Begin, "BeginBlock"), withMode(results.End, "EndBlock"), results.Finalize)
+	results.decodeBase64(n.textEvents.Load())
+	body.Events = slices.Concat(withMode(results.Begin, beginBlock), withMode(results.End, endBlock), results.Finalize)
 	return chain.Fetched[Block]{Header: placed, Body: body}, nil
-}
-
-func withMode(events []Event, mode string) []Event {
-	for i := range events {
-		events[i].Attributes = append(events[i].Attributes, Attribute{Key: "mode", Value: mode})
-	}
-	return events
-}
-
-// decodeBase64 undoes the encoding of attributes in 0.34. Modified nodes report
-// versions of their own, or 0.34 while they send text, so a block with any key
-// or value that is not base64 is left as it is.
-func (w *wireResults) decodeBase64() {
-	var decoded []string
-	for text := range w.attributeTexts() {
-		raw, err := base64.StdEncoding.Strict().DecodeString(*text)
-		if err != nil {
-			return
-		}
-		decoded = append(decoded, string(raw))
-	}
-	for text := range w.attributeTexts() {
-		*text, decoded = decoded[0], decoded[1:]
-	}
-}
-
-// attributeTexts yields each key and value. Assembled transactions share them.
-func (w *wireResults) attributeTexts() iter.Seq[*string] {
-	lists := [][]Event{w.Begin, w.End, w.Finalize}
-	for _, result := range w.Txs {
-		lists = append(lists, result.Events)
-	}
-	return func(yield func(*string) bool) {
-		for _, events := range lists {
-			for _, event := range events {
-				for i := range event.Attributes {
-					if a := &event.Attributes[i]; !yield(&a.Key) || !yield(&a.Value) {
-						return
-					}
-				}
-			}
-		}
-	}
 }
