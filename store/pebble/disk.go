@@ -22,6 +22,8 @@ import (
 // failure before believing it.
 type disk struct {
 	vfs.FS
+	// inPlace fails if paths now lead into another folder, which must be left alone.
+	inPlace  func() error
 	readOnly bool
 	first    atomic.Pointer[error]
 }
@@ -67,6 +69,7 @@ func (d *disk) may(change func() error) error {
 }
 
 func (d *disk) create(open func() (vfs.File, error)) (vfs.File, error) {
+	d.fail(d.inPlace())
 	if d.failure() == nil {
 		f, err := open()
 		if err == nil {
@@ -95,14 +98,17 @@ func (d *disk) OpenDir(name string) (vfs.File, error) {
 }
 
 func (d *disk) Rename(from, to string) error {
+	d.fail(d.inPlace())
 	return d.must(func() error { return d.FS.Rename(from, to) })
 }
 
 func (d *disk) Link(from, to string) error {
+	d.fail(d.inPlace())
 	return d.may(func() error { return d.FS.Link(from, to) })
 }
 
 func (d *disk) Remove(name string) error {
+	d.fail(d.inPlace())
 	return d.may(func() error { return d.FS.Remove(name) })
 }
 
@@ -119,6 +125,9 @@ func (d *disk) Unwrap() vfs.FS { return d.FS }
 
 // removeStale removes a file that may not be there, even from a frozen disk.
 func (d *disk) removeStale(name string) error {
+	if err := d.inPlace(); err != nil {
+		return err
+	}
 	if err := d.FS.Remove(name); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}

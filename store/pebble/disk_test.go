@@ -3,6 +3,7 @@ package pebble_test
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -116,6 +117,31 @@ func TestDiskFullAtEveryWrite(t *testing.T) {
 }
 
 func TestPowerLossAtEveryWrite(t *testing.T) {
+	powerLossAtEveryWrite(t, vfs.NewCrashableMem(), func(vfs.FS) {})
+}
+
+func TestPowerLossWhileAnUnstampedDatabaseGetsItsFirstCommits(t *testing.T) {
+	mem := vfs.NewCrashableMem()
+	_, err := vfs.Clone(vfs.Default, mem, "../storetest/testdata/unstamped/pebble-killed", "db", vfs.CloneSync)
+	require.NoError(t, err)
+	root, err := mem.OpenDir("")
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(root.Sync(), root.Close()))
+	powerLossAtEveryWrite(t, mem, func(fs vfs.FS) {
+		s, err := pebble.OpenFS(fs, "db", store.Read)
+		require.NoError(t, err)
+		defer s.Close()
+		snap, err := s.Snapshot()
+		require.NoError(t, err)
+		for c := range store.Columns {
+			values, err := snap.GetMany(c, [][]byte{[]byte("in a table"), []byte("in the log")})
+			require.NoError(t, err)
+			require.Equal(t, [][]byte{[]byte("old"), []byte("old")}, values)
+		}
+	})
+}
+
+func powerLossAtEveryWrite(t *testing.T, mem *vfs.MemFS, check func(vfs.FS)) {
 	type crash struct {
 		fs       vfs.FS
 		reported int
@@ -123,7 +149,7 @@ func TestPowerLossAtEveryWrite(t *testing.T) {
 	var mu sync.Mutex
 	var crashes []crash
 	var reported atomic.Int64
-	mem, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2))
 	require.NoError(t, work(t, errorfs.Wrap(mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -136,6 +162,7 @@ func TestPowerLossAtEveryWrite(t *testing.T) {
 	})), &reported))
 	require.Greater(t, len(crashes), 50)
 	for _, c := range crashes {
+		check(c.fs)
 		requireWhole(t, c.fs, c.reported)
 	}
 }

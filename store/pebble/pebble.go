@@ -7,6 +7,7 @@ package pebble
 import (
 	"context"
 	"errors"
+	"os"
 	"runtime"
 	"syscall"
 
@@ -30,7 +31,13 @@ func Open(path string) (store.Store, error) {
 // Engine returns the engine, for [store.Open].
 func Engine() store.Engine {
 	return store.Engine{Name: name, Open: func(ctx context.Context, dir string, mode store.Mode) (store.Store, error) {
-		db, err := proof.Open(ctx, dir, mode, func(mode store.Mode) (proof.Engine, error) { return open(vfs.Default, dir, mode) })
+		folder, err := os.Stat(dir)
+		if err != nil {
+			return nil, err
+		}
+		db, err := proof.Open(ctx, dir, mode, func(mode store.Mode) (proof.Engine, error) {
+			return open(&disk{FS: vfs.Default, inPlace: func() error { return files.InPlace(dir, dir, folder) }}, dir, mode)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -42,17 +49,18 @@ func Engine() store.Engine {
 // that loses power or fills up. Unlike [store.Open], it does not mark or lock
 // the folder, or remember there which commit was the newest.
 func OpenFS(fs vfs.FS, dir string, mode store.Mode) (store.Store, error) {
-	db, err := proof.OpenWithoutReceipt(mode, func(mode store.Mode) (proof.Engine, error) { return open(fs, dir, mode) })
+	db, err := proof.OpenWithoutReceipt(mode, func(mode store.Mode) (proof.Engine, error) {
+		return open(&disk{FS: fs, inPlace: func() error { return nil }}, dir, mode)
+	})
 	if err != nil {
 		return nil, err
 	}
 	return guard.New(name, mode, db), nil
 }
 
-func open(fs vfs.FS, dir string, mode store.Mode) (*database, error) {
-	d := &database{dir: dir}
-	d.disk = &disk{FS: fs, readOnly: mode == store.Read}
-	d.options = options(d.disk, mode)
+func open(disk *disk, dir string, mode store.Mode) (*database, error) {
+	disk.readOnly = mode == store.Read
+	d := &database{view: view{disk: disk}, dir: dir, options: options(disk, mode)}
 
 	var err error
 	d.db, err = pebble.Open(dir, d.options)

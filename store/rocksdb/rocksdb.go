@@ -57,7 +57,9 @@ var familyOptions = [store.Columns]string{
 
 type database struct {
 	view
-	dir        string
+	dir        string   // as RocksDB knows it
+	pinned     *os.File // see pin
+	leftOpen   bool     // Close would harm another database
 	db         *grocksdb.DB
 	families   []*grocksdb.ColumnFamilyHandle
 	options    []*grocksdb.Options
@@ -75,6 +77,10 @@ func open(ctx context.Context, dir string, mode store.Mode) (store.Store, error)
 	}
 	db, err := proof.Open(ctx, dir, mode, func(mode store.Mode) (proof.Engine, error) {
 		d := &database{dir: dir}
+		if mode != store.Read {
+			d.pinned, d.dir = pin(dir)
+			d.own(func() { d.pinned.Close() })
+		}
 		if err := d.open(mode); err != nil {
 			return nil, errors.Join(err, d.Close())
 		}
@@ -90,12 +96,16 @@ func open(ctx context.Context, dir string, mode store.Mode) (store.Store, error)
 // from a manifest that has lost nearly everything.
 var damageSigns = []string{"Corruption: ", "No such file or directory", "Column family not found", "NotFound: "}
 
-// explain marks an error of RocksDB as damage, if that is what it means.
+// explain puts an error of RocksDB in the store's terms.
 func explain(err error) error {
-	if err != nil && slices.ContainsFunc(damageSigns, func(sign string) bool { return strings.Contains(err.Error(), sign) }) {
-		return files.Damaged(err)
+	if err == nil {
+		return nil
 	}
-	return err
+	message := unpinned(err.Error())
+	if slices.ContainsFunc(damageSigns, func(sign string) bool { return strings.Contains(message, sign) }) {
+		return files.Damaged(errors.New(message))
+	}
+	return errors.New(message)
 }
 
 func (d *database) open(mode store.Mode) (err error) {
@@ -176,16 +186,17 @@ func (d *database) configure(mode store.Mode) error {
 
 func (d *database) Snapshot() (guard.Snapshot, error) { return d.snapshot(), nil }
 
-// Abandon matters most to Close, where RocksDB removes every table in the folder
-// that it does not know.
 func (d *database) Abandon() {
-	d.logged = 0
+	d.logged, d.leftOpen = 0, !cutOff(d.pinned)
 	_ = d.db.DisableFileDeletions() // it only counts, and cannot fail
 	d.db.CancelAllBackgroundWork(false)
 }
 
 func (d *database) Close() error {
 	d.warming.Wait()
+	if d.leftOpen {
+		return nil
+	}
 	if d.logged >= guard.BulkWeight {
 		d.flush(true) // or each later reader would replay the log
 	}

@@ -100,12 +100,12 @@ func (d *database) writeSortedFile(path string, runs [][]store.Write) error {
 	w := grocksdb.NewSSTFileWriter(env, d.options[store.State])
 	defer w.Destroy()
 	if err := w.Open(path); err != nil {
-		return err
+		return explain(err)
 	}
 	if err := addToFile(w, runs); err != nil {
 		return err
 	}
-	return w.Finish()
+	return explain(w.Finish())
 }
 
 // warm reads new files in the background. Their writer has evicted them from the

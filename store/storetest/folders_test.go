@@ -31,6 +31,8 @@ import (
 // These tests are about real files and processes, on the engines that keep folders.
 var engines = []store.Engine{rocksdb.Engine(), pebble.Engine()}
 
+const patience, poll = time.Minute, 20 * time.Millisecond
+
 func eachEngine(t *testing.T, test func(t *testing.T, dir string)) {
 	for _, engine := range engines {
 		t.Run(engine.Name, func(t *testing.T) {
@@ -223,7 +225,7 @@ func TestClearGivesTheSpaceBack(t *testing.T) {
 		require.NoError(t, w.Commit(batch(4)))
 		require.Greater(t, size(), int64(5<<20))
 		require.NoError(t, w.Clear(t.Context(), store.State, store.Range{}))
-		require.Eventually(t, func() bool { return size() < 1<<20 }, time.Minute, 20*time.Millisecond)
+		require.Eventually(t, func() bool { return size() < 1<<20 }, patience, poll)
 	})
 }
 

@@ -106,11 +106,20 @@ func (s *snapshot) ask(q request) (r reply, err error) {
 		s.conn.Close() // a late reply must not be taken for the next one
 		return r, lost(err)
 	}
+	if r.Damaged {
+		return r, damage(r.Err)
+	}
 	if r.Err != "" {
 		return r, errors.New(r.Err)
 	}
 	return r, nil
 }
+
+// damage is the text of the server's [store.ErrDamaged].
+type damage string
+
+func (d damage) Error() string { return string(d) }
+func (damage) Unwrap() error   { return store.ErrDamaged }
 
 func (s *snapshot) Get(c store.Column, key []byte) ([]byte, error) {
 	values, err := s.GetMany(c, [][]byte{key})

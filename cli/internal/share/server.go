@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -17,20 +16,25 @@ import (
 // Serve shares s, which holds the folder dir for writing, until the store that it
 // returns is closed. That closes s too.
 func Serve(dir string, s store.Store) (store.Store, error) {
-	// Whoever made a socket that is still there has lost the folder, and so is dead.
-	own := filepath.Join(dir, socketDir)
-	if err := os.RemoveAll(own); err != nil {
+	// By the time of Close, the folder's path may lead to another follower's.
+	folder, err := os.OpenRoot(dir)
+	if err != nil {
 		return nil, err
 	}
-	if err := os.Mkdir(own, 0o700); err != nil {
-		return nil, err
+	// Whoever made a socket that is still there has lost the folder, and so is dead.
+	if err = folder.RemoveAll(socketDir); err == nil {
+		err = folder.Mkdir(socketDir, 0o700)
+	}
+	if err != nil {
+		return nil, errors.Join(err, folder.Close())
 	}
 	listener, err := atSocket(dir, func(path string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: path, Net: "unix"})
 	})
 	if err != nil {
-		return nil, errors.Join(err, os.Remove(own))
+		return nil, errors.Join(err, folder.Remove(socketDir), folder.Close())
 	}
+	listener.SetUnlinkOnClose(false)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -51,7 +55,8 @@ func Serve(dir string, s store.Store) (store.Store, error) {
 		cancel()
 		listener.Close()
 		running.Wait()
-		os.RemoveAll(own)
+		_ = folder.RemoveAll(socketDir) // the next follower removes what is left
+		folder.Close()
 	})}, nil
 }
 
@@ -82,7 +87,7 @@ func converse(conn net.Conn, s store.Store) {
 		}
 		r = reply{Data: r.Data[:0]}
 		if err := r.answer(q, snapshot); err != nil {
-			r = reply{Err: err.Error()}
+			r = reply{Err: err.Error(), Damaged: errors.Is(err, store.ErrDamaged)}
 		}
 	}
 }

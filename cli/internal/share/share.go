@@ -42,9 +42,10 @@ type request struct {
 //
 // and for each row key(bytes) value(bytes).
 type reply struct {
-	Data []byte
-	More bool // the range has rows after these
-	Err  string
+	Data    []byte
+	More    bool // the range has rows after these
+	Err     string
+	Damaged bool // Err is a [store.ErrDamaged]
 }
 
 // maxPath is the longest path of a socket on macOS and the BSDs. Linux takes 107.

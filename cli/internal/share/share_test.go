@@ -2,6 +2,9 @@ package share_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -84,4 +87,44 @@ func TestSnapshotHoldsStillAndEndsWithItsServer(t *testing.T) {
 	assert.ErrorIs(t, snapshot.Scan(store.State, store.Range{}, func(_, _ []byte) bool { return true }), store.ErrUnavailable)
 	_, err = client.Snapshot()
 	assert.ErrorIs(t, err, store.ErrUnavailable)
+}
+
+type damaged struct {
+	store.Store
+	store.Reader
+}
+
+func (d damaged) Snapshot() (store.Snapshot, error) { return d, nil }
+func (damaged) Close() error                        { return nil }
+
+func (damaged) GetMany(store.Column, [][]byte) ([][]byte, error) {
+	return nil, fmt.Errorf("%w (a checksum)", store.ErrDamaged)
+}
+
+func TestDamageReachesTheClientAsDamage(t *testing.T) {
+	dir := t.TempDir()
+	served, err := share.Serve(dir, damaged{Store: memory.New()})
+	require.NoError(t, err)
+	defer served.Close()
+	client, err := share.Open(dir)
+	require.NoError(t, err)
+	snapshot, err := client.Snapshot()
+	require.NoError(t, err)
+	defer snapshot.Close()
+	_, err = snapshot.Get(store.State, []byte("key"))
+	assert.ErrorIs(t, err, store.ErrDamaged)
+	assert.ErrorContains(t, err, "a checksum")
+}
+
+func TestCloseLeavesTheSocketOfAFolderThatTookItsPlace(t *testing.T) {
+	dir := t.TempDir()
+	first, err := share.Serve(dir, memory.New())
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)))
+	second, err := share.Serve(dir, memory.New())
+	require.NoError(t, err)
+	defer second.Close()
+	require.NoError(t, first.Close())
+	_, err = share.Open(dir)
+	assert.NoError(t, err)
 }

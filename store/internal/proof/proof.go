@@ -100,8 +100,14 @@ func load(mode store.Mode, open func(store.Mode) (Engine, error)) (*database, er
 	if err != nil {
 		return nil, err
 	}
-	d := &database{view: view{engine}, engine: engine, empty: mode == store.Create}
-	if d.newest, err = readStamps(engine); err != nil {
+	d := &database{view: view{engine}, engine: engine}
+	d.newest, err = readStamps(engine)
+	if err == nil && mode == store.Create {
+		var rows []store.Write
+		rows, err = guard.FirstRows(engine, store.State, store.Range{}, 1)
+		d.empty = len(rows) == 0
+	}
+	if err != nil {
 		_ = engine.Close() // the first error is the cause
 		return nil, err
 	}

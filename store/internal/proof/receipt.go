@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/chainfollow/chainfollow/store/internal/files"
 )
@@ -24,6 +23,7 @@ import (
 // not synced, which would double the cost of a commit, so after a power loss it
 // may be behind. Its fixed size fits one sector, and needs no room on a full disk.
 type receipt struct {
+	dir  string
 	file *os.File
 	info fs.FileInfo
 }
@@ -77,7 +77,7 @@ func keepReceipt(dir string, m mark) (*receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &receipt{file: file}
+	r := &receipt{dir: dir, file: file}
 	if r.info, err = file.Stat(); err == nil {
 		err = r.write(m)
 	}
@@ -104,11 +104,7 @@ func (r *receipt) inPlace() error {
 	if r == nil {
 		return nil
 	}
-	info, err := os.Stat(r.file.Name())
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !os.SameFile(info, r.info) {
-		return fmt.Errorf("the database's folder %q was removed, moved or replaced while in use: check what is there now, then start again", filepath.Dir(r.file.Name()))
-	}
-	return err
+	return files.InPlace(r.dir, r.file.Name(), r.info)
 }
 
 func (r *receipt) close() error {
