@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,18 +9,22 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/store"
 )
 
 // An app is one run of a Program.
 type app struct {
 	Program
 	indexers []indexer
+	// endless says that the command has no job to finish: a signal is how it ends.
+	endless atomic.Bool
 
 	// What every command on a database has, once it runs.
 	db      string
@@ -30,23 +35,25 @@ type app struct {
 
 	// The flags of the commands that have a source.
 	kind string
-	from uint64
 	node nodeFlags
 }
 
-func newApp(p Program) (*app, error) {
-	a := &app{Program: p}
-	for _, x := range p.Indexers {
+// describeIndexers checks the Program, and fills a.indexers.
+func (a *app) describeIndexers() error {
+	if a.Name == "" || len(a.Engines) == 0 || len(a.Indexers) == 0 {
+		return errors.New("a Program needs a Name, an engine and an indexer")
+	}
+	for _, x := range a.Indexers {
 		described, err := x.describe()
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if len(p.Indexers) > 1 && (described.chain == "" || slices.Contains(a.kinds(), described.chain)) {
-			return nil, errors.New("each of a Program's indexers needs a Chain of its own")
+		if len(a.Indexers) > 1 && (described.chain == "" || slices.Contains(a.kinds(), described.chain)) {
+			return errors.New("each of a Program's indexers needs a Chain of its own")
 		}
 		a.indexers = append(a.indexers, described)
 	}
-	return a, nil
+	return nil
 }
 
 func (a *app) kinds() (kinds []string) {
@@ -70,7 +77,7 @@ func (a *app) onDatabase(cmd *cobra.Command, run func(ctx context.Context, args 
 		cmd.Args, cmd.ValidArgsFunction = arguments(), cobra.NoFileCompletions
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		a.flags, a.stdout = cmd.Flags(), cmd.OutOrStdout()
+		a.flags, a.stdout = cmd.Flags(), results{cmd.OutOrStdout()}
 		if err := a.readEnvironment(); err != nil {
 			return err
 		}
@@ -79,35 +86,31 @@ func (a *app) onDatabase(cmd *cobra.Command, run func(ctx context.Context, args 
 		}
 		a.console = newConsole(cmd.ErrOrStderr(), format == "text")
 		a.log = newLogger(a.console, level, format)
-		return run(cmd.Context(), args)
+		return run(store.WithLog(cmd.Context(), a.log), args)
 	}
 	return cmd
 }
 
 // withSource adds the flags of a command that talks to the chain.
 func (a *app) withSource(cmd *cobra.Command) {
-	if slices.ContainsFunc(a.indexers, func(x indexer) bool { return x.rpc }) {
-		a.node.declare(cmd.Flags())
-	}
 	for _, x := range a.indexers {
 		x.flags.VisitAll(cmd.Flags().AddFlag)
 	}
+	if slices.ContainsFunc(a.indexers, func(x indexer) bool { return x.rpc }) {
+		a.node.declare(cmd.Flags())
+	}
 }
 
-// newJob makes the backend of a database, or of a new one if stored is zero.
-func (a *app) newJob(stored follower.Identity) (job, error) {
-	setup := Setup{From: a.from, Stored: stored, Given: a.flags.Changed}
+// newJob makes the backend of a database, or of a new one if stored is zero. Its
+// source is to start at the given slot.
+func (a *app) newJob(stored follower.Identity, start uint64) (job, error) {
 	if stored.Chain != (chain.Identity{}) {
-		if setup.From = stored.Chain.Start; setup.Given("from") && a.from != setup.From {
-			if setup.From == 0 { // which is no slot of a chain that begins above it
-				return nil, contradiction("from", "starts at the chain's first block")
-			}
-			return nil, contradiction("from", fmt.Sprint("starts at slot ", setup.From))
-		}
 		if a.kind != "" && a.kind != stored.Chain.Kind {
 			return nil, contradiction("chain", fmt.Sprintf("follows a chain of kind %q", stored.Chain.Kind))
 		}
+		stored.Chain.Start = start
 	}
+	setup := Setup{From: start, Stored: stored, Given: a.flags.Changed}
 	x, err := a.pick(setup)
 	if err != nil {
 		return nil, err
@@ -115,7 +118,7 @@ func (a *app) newJob(stored follower.Identity) (job, error) {
 	for _, other := range a.indexers {
 		other.flags.VisitAll(func(f *pflag.Flag) {
 			if f.Changed && other.chain != x.chain {
-				err = fmt.Errorf("--%s is for chains of kind %s, not %s: leave it out", f.Name, other.chain, x.chain)
+				err = otherKind(f.Name, other.chain, x.chain)
 			}
 		})
 	}
@@ -125,7 +128,23 @@ func (a *app) newJob(stored follower.Identity) (job, error) {
 	if setup.RPC, err = a.node.rpc(); err != nil {
 		return nil, err
 	}
+	if err := checkSwitches(setup.RPC, cmp.Or(x.chain, stored.Chain.Kind)); err != nil {
+		return nil, err
+	}
 	return x.build(setup)
+}
+
+// connect is newJob for a command that needs the source.
+func (a *app) connect(stored follower.Identity, start uint64) (job, error) {
+	j, err := a.newJob(stored, start)
+	if err != nil {
+		return nil, err
+	}
+	return j, j.makeSource()
+}
+
+func otherKind(flag, flagKind, kind string) error {
+	return fmt.Errorf("--%s is for chains of kind %s, not %s: leave it out", flag, flagKind, kind)
 }
 
 func contradiction(flag, fact string) error {

@@ -5,16 +5,16 @@
 //
 // Results go to standard output, and logs and progress to standard error. A
 // refusal is one line and exit status 1. SIGINT and SIGTERM end any command
-// within two seconds, with exit status 0.
+// within two seconds. If that leaves its job unfinished, the exit status is 128 plus
+// the signal's number. For serve, and follow without --until, a signal is the normal
+// end, and the status is 0.
 package cli
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -39,7 +39,8 @@ type Program struct {
 	Engines []store.Engine
 	// Indexers has an [Index] for each kind of chain that it follows.
 	Indexers []Indexer
-	// Commands are added to the built-in ones. Their context ends on a signal.
+	// Commands are added to the built-in ones. Their context ends on a signal. One
+	// that then returns the context's error counts as unfinished, and nil as done.
 	Commands []*cobra.Command
 }
 
@@ -51,69 +52,40 @@ const grace = 1700 * time.Millisecond
 func Main(p Program) {
 	// A closed pipe becomes an error, so that commands clean up after themselves.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, a := untilSignal(), &app{Program: p}
 	context.AfterFunc(ctx, func() {
 		time.Sleep(grace)
 		go p.complain(os.Stderr, errors.New("interrupted before the command had finished")) // may block
 		time.Sleep(50 * time.Millisecond)
-		os.Exit(0)
+		os.Exit(a.stoppedStatus(ctx))
 	})
-	status := p.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(status)
+	os.Exit(a.execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
 // Run is [Main] for tests, and for a program that handles signals itself. It
-// returns the exit status. The end of ctx counts as a signal.
+// returns the exit status. The end of ctx counts as SIGINT.
 func (p Program) Run(ctx context.Context, args []string, stdout, stderr io.Writer) (status int) {
-	root, err := p.command()
-	if err != nil {
-		p.complain(stderr, err)
+	return (&app{Program: p}).execute(ctx, args, stdout, stderr)
+}
+
+func (a *app) execute(ctx context.Context, args []string, stdout, stderr io.Writer) (status int) {
+	if err := a.describeIndexers(); err != nil {
+		a.complain(stderr, err)
 		return 1
 	}
+	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil for the process's own
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
-	switch {
-	case err == nil || closedPipe(err):
-		return 0
-	case interrupted(ctx, err):
-		p.complain(stderr, fmt.Errorf("%s was interrupted, and has not finished", cmd.Name()))
-		return 0
-	default:
-		p.complain(stderr, err)
-		return 1
-	}
+	return a.exitStatus(ctx, cmd.Name(), err, stderr)
 }
 
-func (p Program) complain(stderr io.Writer, err error) {
-	fmt.Fprintf(stderr, "%s: %s\n", cmp.Or(p.Name, "cli"), oneLine(withoutSecrets(err.Error())))
-}
-
-func interrupted(ctx context.Context, err error) bool {
-	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
-}
-
-// closedPipe tells a reader of the output that has had enough from a broken
-// connection, which is no file.
-func closedPipe(err error) bool {
-	file, ok := errors.AsType[*fs.PathError](err)
-	return ok && errors.Is(file, syscall.EPIPE)
-}
-
-func (p Program) command() (*cobra.Command, error) {
-	if p.Name == "" || len(p.Engines) == 0 || len(p.Indexers) == 0 {
-		return nil, errors.New("a Program needs a Name, an engine and an indexer")
-	}
-	a, err := newApp(p)
-	if err != nil {
-		return nil, err
-	}
+func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           p.Name,
-		Short:         cmp.Or(p.Short, "Keep a database equal to a blockchain's canonical chain"),
-		Version:       p.version(),
+		Use:           a.Name,
+		Short:         cmp.Or(a.Short, "Keep a database equal to a blockchain's canonical chain"),
+		Version:       a.version(),
 		Args:          cobra.ArbitraryArgs,
 		RunE:          unknownCommand,
 		SilenceErrors: true,
@@ -121,9 +93,9 @@ func (p Program) command() (*cobra.Command, error) {
 
 		SuggestionsMinimumDistance: 2,
 	}
-	root.SetVersionTemplate(p.versionLine() + "\n")
+	root.SetVersionTemplate(a.versionLine() + "\n")
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(a.follow(), a.status(), a.digest(), a.dump(), a.rollback(), a.reset(), a.verify(), a.backup(), a.serve(), a.versionCommand())
-	root.AddCommand(p.Commands...)
-	return root, nil
+	root.AddCommand(a.Commands...)
+	return root
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -89,6 +88,7 @@ func (f frozen) Close() error                      { return nil }
 
 // write calls do with a database that exists, and that no other process is using.
 func (a *app) write(ctx context.Context, do func(store.Store) error) error {
+	defer a.announceWriter(ctx)()
 	s, err := store.Open(ctx, a.db, store.ReadWrite, a.Engines...)
 	if err != nil {
 		return withWayOut(err)
@@ -121,7 +121,7 @@ func (a *app) storedJob(status follower.Status) (job, error) {
 	if err := hasState(status); err != nil {
 		return nil, err
 	}
-	return a.newJob(status.Identity)
+	return a.newJob(status.Identity, status.Chain.Start)
 }
 
 func (a *app) engineFlag(cmd *cobra.Command, engine *string, usage string) {
@@ -162,27 +162,4 @@ func checkEngine(s store.Store, flag string) error {
 		return contradiction("engine", "is kept by "+s.Engine())
 	}
 	return nil
-}
-
-// remover returns a function that removes what is put into a folder from now on,
-// and the folder itself if it is not there yet.
-func remover(dir string) func() {
-	before, missing := os.ReadDir(dir)
-	return func() {
-		// What cannot be removed is an empty database, which does no harm.
-		root, err := os.OpenRoot(dir)
-		if err != nil {
-			return
-		}
-		defer root.Close()
-		after, _ := os.ReadDir(dir)
-		for _, entry := range after {
-			if !slices.ContainsFunc(before, func(e os.DirEntry) bool { return e.Name() == entry.Name() }) {
-				_ = root.RemoveAll(entry.Name())
-			}
-		}
-		if missing != nil {
-			_ = os.Remove(dir)
-		}
-	}
 }

@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net"
+	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -20,11 +24,13 @@ type followCommand struct {
 	*app
 	options follower.Options
 	engine  string
+	from    fromFlag
 	server  serverFlags
 
 	listener net.Listener // nil without --listen
 	job      job
-	wiped    bool // a first run has failed, and left nothing in the database
+	start    uint64 // the slot at which the job's source starts
+	wiped    bool   // a first run has failed, and left nothing in the database
 }
 
 func (a *app) follow() *cobra.Command {
@@ -46,7 +52,7 @@ only --db and the nodes. Stop it at any moment: the next run goes on from there.
 		choiceFlag(cmd, &a.kind, "chain", "`kind` of chain, for a new database", a.kinds()...)
 	}
 	a.engineFlag(cmd, &c.engine, "`engine` of a new database, by default the first that is built in")
-	numberFlag(f, &a.from, "from", 0, math.MaxUint64, "first `slot`, for a new database (default: the chain's first)")
+	c.from.declare(f)
 	numberFlag(f, &c.options.Window, "window", 1, follower.MaxWindow,
 		fmt.Sprintf("how many `blocks` can be taken back (default: as before, at first %d)", follower.DefaultWindow))
 	untilFlag(f, &c.options.Until)
@@ -54,13 +60,35 @@ only --db and the nodes. Stop it at any moment: the next run goes on from there.
 	f.BoolVar(&c.options.Resync, "resync", false, "wipe the database and sync again after a fork deeper than the window")
 	a.withSource(cmd)
 	c.server.declare(f, "")
+	f.AddFlagSet(paceFlags(&c.options)) // which leaves a program's own flags of those names alone
 	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
-		err := c.run(ctx)
-		if interrupted(ctx, err) {
-			return nil // a signal is how a follower ends
-		}
-		return err
+		a.endless.Store(c.options.Until == chain.Until{})
+		return c.run(ctx)
 	})
+}
+
+// paceFlags say how closely the head is followed.
+func paceFlags(o *follower.Options) *pflag.FlagSet {
+	f := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.Var(&parsed{parse: func(text string) error {
+		blocks, err := strconv.ParseUint(text, 10, 64)
+		switch {
+		case text == "finalized":
+			o.Confirmations = chain.Finalized()
+		case err == nil:
+			o.Confirmations = chain.ConfirmedBy(blocks)
+		default:
+			return wantError("a number of blocks, or finalized")
+		}
+		return nil
+	}}, "confirmations", "stay this many `blocks` behind the head, or with \"finalized\" at the newest final block (default 0)")
+	f.Var(&parsed{parse: func(text string) (err error) {
+		if o.PollInterval, err = time.ParseDuration(text); err != nil || o.PollInterval < time.Millisecond {
+			return wantError("a duration of 1ms or more, such as 2s")
+		}
+		return nil
+	}}, "poll-interval", "`duration` between two looks at a node's head (default: the source's own)")
+	return f
 }
 
 func memoryFlag(cmd *cobra.Command, mebibytes *int) {
@@ -69,7 +97,7 @@ func memoryFlag(cmd *cobra.Command, mebibytes *int) {
 }
 
 func (c *followCommand) run(ctx context.Context) (err error) {
-	if until, ok := c.options.Until.Slot(); ok && until < c.from {
+	if until, ok := c.options.Until.Slot(); ok && until < c.from.slot {
 		return errors.New("--until is below --from")
 	}
 	if c.server.address != "" {
@@ -90,8 +118,9 @@ func (c *followCommand) run(ctx context.Context) (err error) {
 }
 
 // openExisting waits for readers, however long they take: a backup that began
-// while the follower was restarting must not keep it down.
+// while the follower was restarting must not make it fail.
 func (c *followCommand) openExisting(ctx context.Context) (store.Store, error) {
+	defer c.announceWriter(ctx)()
 	for told := false; ; told = true {
 		s, err := store.Open(ctx, c.db, store.ReadWrite, c.Engines...)
 		if !errors.Is(err, store.ErrLocked) {
@@ -103,32 +132,12 @@ func (c *followCommand) openExisting(ctx context.Context) (store.Store, error) {
 		}
 		reader.Close()
 		if !told {
-			c.log.Warn("waiting until the database's readers have ended; dump, verify, backup and serve can run beside a follower that starts first")
+			c.log.Warn("waiting until the database's readers have ended; dump, verify and backup can run beside a follower that starts first")
 		}
 		if err := pause(ctx, retryEvery); err != nil {
 			return nil, err
 		}
 	}
-}
-
-// first makes the database only once all else has been checked.
-func (c *followCommand) first(ctx context.Context) error {
-	if err := c.prepare(follower.Identity{}); err != nil {
-		return err
-	}
-	if _, err := c.job.identify(ctx); err != nil {
-		return err
-	}
-	remove := remover(c.db)
-	s, err := c.create(ctx, c.db, c.engine)
-	if err != nil {
-		return err
-	}
-	s = c.share(s)
-	if err = closeAfter(s, c.sync(ctx, s)); c.wiped && c.inFolder(s.Engine()) {
-		remove()
-	}
-	return err
 }
 
 func (c *followCommand) resume(ctx context.Context, s store.Store) error {
@@ -139,16 +148,34 @@ func (c *followCommand) resume(ctx context.Context, s store.Store) error {
 	if err != nil {
 		return err
 	}
-	if err := c.prepare(status.Identity); err != nil {
+	if err := c.prepare(ctx, status); err != nil {
 		return err
+	}
+	if status.Chain != (chain.Identity{}) && c.start != status.Chain.Start {
+		if err := c.moveStart(ctx, s); err != nil {
+			return err
+		}
 	}
 	return c.sync(ctx, s)
 }
 
-func (c *followCommand) prepare(stored follower.Identity) (err error) {
-	if c.job, err = c.newJob(stored); err == nil {
-		err = c.job.makeSource()
+// moveStart changes nothing unless the source and the backend fit the database.
+func (c *followCommand) moveStart(ctx context.Context, s store.Store) error {
+	if _, err := c.job.identify(ctx); err != nil {
+		return err
 	}
+	if _, err := heldPoints(c.job, s); errors.Is(err, follower.ErrWrongDatabase) {
+		return err
+	}
+	c.log.Info("moving the start, as the database has no block yet", "from", c.start)
+	return follower.MoveStart(ctx, s, c.start)
+}
+
+func (c *followCommand) prepare(ctx context.Context, status follower.Status) (err error) {
+	if c.start, err = c.chooseStart(ctx, status); err != nil {
+		return err
+	}
+	c.job, err = c.connect(status.Identity, c.start)
 	return err
 }
 
@@ -175,22 +202,23 @@ func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 	}
 	o := c.options
 	o.Log, o.Memory = c.log, o.Memory*mebibyte
-	stop := c.showProgress(&o, before.Tip, max(before.Chain.Start, c.from))
+	stop := c.showProgress(&o, before.Tip, c.start)
 	err = c.followAndServe(ctx, s, o)
 	stop()
 
 	after, unknown := follower.Inspect(s)
-	if err == nil && unknown == nil && after.Tip.IsOrigin() && c.from > 0 {
-		err = fmt.Errorf("the chain has no block from slot %d on yet: check --from", c.from)
+	if err == nil && unknown == nil && after.Tip.IsOrigin() && c.start > 0 {
+		err = fmt.Errorf("the chain has no block from slot %d on yet: check --from", c.start)
 	}
 	if err == nil || interrupted(ctx, err) {
 		if unknown == nil {
 			c.log.Info("stopped", "tip", after.Tip)
 		}
-		return nil
+		return err
 	}
-	if hasState(before) != nil && unknown == nil && after.Tip.IsOrigin() {
-		c.wiped = follower.Reset(ctx, s) == nil
+	// A resync also has no block for a while, but it knows its backend.
+	if before.Backend.Name == "" {
+		c.wiped = follower.Reset(ctx, onlyWithoutBlocks{s}) == nil
 	}
 	return c.explain(err)
 }
@@ -199,7 +227,7 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 	if c.listener == nil {
 		return c.job.follow(ctx, s, o)
 	}
-	h, err := c.handler(c.job, s, c.listener, c.server.limits)
+	h, err := c.handler(c.job, s, c.listener, c.server)
 	if err != nil {
 		return err
 	}
@@ -226,10 +254,19 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 // explain adds the way out, in terms of flags, to what stopped the follower.
 func (c *followCommand) explain(err error) error {
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok && !c.options.Resync {
-		return fmt.Errorf("%w: nothing was changed; if --rpc names the right network, add --resync to wipe the database and sync again, with a larger --window", fork)
+		return explainFork(fork, "add --resync to wipe the database and sync again, with a larger --window")
 	}
 	if pruned, ok := errors.AsType[*chain.PrunedError](err); ok && c.wiped && pruned.Lowest > 0 {
 		return fmt.Errorf("%w, or start there with --from %d", err, pruned.Lowest)
 	}
 	return err
+}
+
+// explainFork gives the advice to resync only where the source would allow that.
+func explainFork(fork *chain.DeepForkError, resync string) error {
+	if fork.MayResync {
+		return fmt.Errorf("%w: nothing was changed; if --rpc names the right network, %s", fork, resync)
+	}
+	why := cmp.Or(fork.NoResync, errors.New("the source does not allow one"))
+	return fmt.Errorf("%w, and a resync would be unsafe: %w; nothing was changed, so check --rpc, or sync a new database", fork, why)
 }

@@ -34,9 +34,11 @@ type Index[B any] struct {
 
 // A Setup is what the flags and the database say about a source and a backend.
 type Setup struct {
-	// RPC holds --rpc, --header, --rate, --rpc-timeout and --max-reply.
+	// RPC holds --rpc, --header, --rate, --rpc-timeout, --max-reply and the
+	// source's own switches. For verify it is Thorough.
 	RPC chain.RPC
-	// From is the first slot: --from for a new database, and then its own.
+	// From is the first slot: --from for a new database, and then its own. To
+	// learn where the chain begins or ends, follow may first make a source with another.
 	From uint64
 	// Stored is what the database was built from, and zero for a new one.
 	Stored follower.Identity

@@ -42,20 +42,24 @@ func describe(s follower.Status, engine string) string {
 	}
 	if err := hasState(s); err != nil {
 		line("phase", fmt.Sprintf("%s (%s)", s.Phase, err))
-		line("engine", engine)
-		return text.String()
+	} else {
+		line("tip", inFull(s.Tip))
+		line("phase", string(s.Phase))
+		line("oldest", inFull(s.Oldest))
+		line("window", fmt.Sprintf("%d, with %d blocks that can be taken back", s.Window, s.RollbackPoints))
 	}
-	line("tip", inFull(s.Tip))
-	line("phase", string(s.Phase))
-	line("oldest", inFull(s.Oldest))
-	line("window", fmt.Sprintf("%d, with %d blocks that can be taken back", s.Window, s.RollbackPoints))
+	if s.FinalBelow > 0 {
+		line("final", fmt.Sprint("through slot ", s.FinalBelow-1))
+	}
 	line("chain", strings.TrimSpace(s.Chain.Kind+" "+s.Chain.ID))
 	line("genesis", s.Chain.Genesis.String())
 	if s.Chain.Start > 0 {
 		line("from", fmt.Sprint(s.Chain.Start))
 	}
 	line("filter", s.Chain.Filter)
-	line("backend", fmt.Sprintf("%s, version %d", s.Backend.Name, s.Backend.Version))
+	if s.Backend.Name != "" {
+		line("backend", fmt.Sprintf("%s, version %d", s.Backend.Name, s.Backend.Version))
+	}
 	line("settings", s.Backend.Settings)
 	line("tables", strings.Join(tableNames(s), ", "))
 	line("engine", engine)

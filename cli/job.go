@@ -22,9 +22,14 @@ type job interface {
 	makeSource() error
 	identify(context.Context) (chain.Identity, error)
 	follow(context.Context, store.Store, follower.Options) error
-	// meet returns the newest of req.Points that is on the canonical chain.
-	meet(ctx context.Context, req chain.Request) (chain.Point, error)
+	// stream is the source's Stream, for its own chain. Emit ends it with errEnough.
+	stream(ctx context.Context, req chain.Request, emit func(bareEvent) error) error
 }
+
+// A bareEvent has no block's body.
+type bareEvent = chain.Event[struct{}]
+
+var errEnough = errors.New("no more events are needed")
 
 // heldPoints returns the points of s, the tip first, and refuses another backend's database.
 func heldPoints(j job, s store.Store) ([]chain.Point, error) {
@@ -79,25 +84,22 @@ func (j *typedJob[B]) follow(ctx context.Context, s store.Store, o follower.Opti
 	return follower.Follow(ctx, s, j.Backend, j.source, o)
 }
 
-func (j *typedJob[B]) meet(ctx context.Context, req chain.Request) (chain.Point, error) {
-	met, enough := req.Points[0], errors.New("the first event says it all")
-	if met.IsOrigin() {
-		return met, nil
+func (j *typedJob[B]) stream(ctx context.Context, req chain.Request, emit func(bareEvent) error) (err error) {
+	if req.Chain, err = j.identify(ctx); err != nil {
+		return err
 	}
-	req.Chain, req.Until = j.source.id, chain.UntilSlot(met.Slot)
-	err := j.source.Stream(ctx, req, func(events ...chain.Event[B]) error {
-		if len(events) == 0 {
-			return nil
+	err = j.source.Stream(ctx, req, func(events ...chain.Event[B]) error {
+		for _, e := range events {
+			if err := emit(bareEvent{Block: chain.Block[struct{}]{Slot: e.Slot, Hash: e.Hash}, IsRollBack: e.IsRollBack}); err != nil {
+				return err
+			}
 		}
-		if events[0].IsRollBack {
-			met = events[0].Point()
-		}
-		return enough
+		return nil
 	})
-	if errors.Is(err, enough) {
-		err = nil
+	if errors.Is(err, errEnough) {
+		return nil
 	}
-	return met, err
+	return err
 }
 
 // A checkedSource refuses an identity that does not fit the flags or the database,
@@ -126,13 +128,18 @@ func (s *checkedSource[B]) Identity(ctx context.Context) (chain.Identity, error)
 
 func (s *checkedSource[B]) check(id chain.Identity) error {
 	stored := s.setup.Stored.Chain
+	sameContents := id // so that only another network makes it differ
+	sameContents.Start, sameContents.Filter = stored.Start, stored.Filter
 	switch differs := stored.Check(id); {
 	case s.kind != "" && id.Kind != s.kind:
 		return fmt.Errorf("the Index for chain %q has a source of kind %q", s.kind, id.Kind)
 	case s.setup.Given("from") && id.Start != s.setup.From:
 		return fmt.Errorf("the source starts at slot %d whatever --from says: leave the flag out", id.Start)
-	case stored != chain.Identity{} && differs != nil:
+	case stored == chain.Identity{} || differs == nil:
+		return checkSwitches(s.setup.RPC, id.Kind)
+	case stored.Check(sameContents) == nil:
+		return fmt.Errorf("the source does not match the database: %w; the blocks so far were indexed the other way, so undo that change, or sync a new database", differs)
+	default:
 		return fmt.Errorf("the source does not match the database: %w; check --rpc and the other flags, or, if the network has started anew, run reset --yes", differs)
 	}
-	return nil
 }

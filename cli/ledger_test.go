@@ -1,15 +1,19 @@
 package cli_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
+	"runtime"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,13 +33,16 @@ var engines = []store.Engine{rocksdb.Engine(), pebble.Engine()}
 // ledgerProgram is the program that the scripts run. It has a source, flags, a
 // route and a command of its own.
 func ledgerProgram() cli.Program {
-	var currency string
+	var currency, filter string
 	return cli.Program{
 		Name:    "ledger",
 		Version: "v1.2.3",
 		Engines: engines,
 		Indexers: []cli.Indexer{cli.Index[string]{
-			Flags: func(f *pflag.FlagSet) { f.StringVar(&currency, "currency", "gold", "what balances are in") },
+			Flags: func(f *pflag.FlagSet) {
+				f.StringVar(&currency, "currency", "gold", "what balances are in")
+				f.StringVar(&filter, "filter", "", "what the source says that it leaves in a block")
+			},
 			NewBackend: func(s cli.Setup) (backend.Backend[string], error) {
 				if !s.Given("currency") && s.Stored.Backend.Name != "" {
 					currency = s.Stored.Backend.Settings
@@ -46,16 +53,36 @@ func ledgerProgram() cli.Program {
 				if s.RPC.URLs[0] != "file" {
 					return nil, &url.Error{Op: "Get", URL: s.RPC.URLs[0], Err: errors.New("no such node")}
 				}
-				return chain.Poll[string](chain.PollOptions{Interval: 10 * time.Millisecond}, fileNode{s.From}), nil
+				if !s.Given("filter") {
+					filter = s.Stored.Chain.Filter
+				}
+				node := fileNode{start: s.From, filter: filter, careful: careful.On(s.RPC) || s.RPC.Thorough}
+				return chain.Poll[string](chain.PollOptions{Interval: 10 * time.Millisecond}, node), nil
 			},
 			Routes: []api.Route{api.Value("/worth/{name}", "A balance", func(v *backend.View, r *api.Request) (int64, error) {
 				n, _ := balances.Get(v, r.Param("name"))
 				return n, nil
 			})},
 		}},
-		Commands: []*cobra.Command{{Use: "greet", Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "hello") }}},
+		Commands: []*cobra.Command{
+			{Use: "greet", Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "hello") }},
+			{Use: "audit", RunE: audit},
+		},
 	}
 }
+
+// audit is a job that is never done.
+func audit(cmd *cobra.Command, _ []string) (err error) {
+	for ; err == nil; err = cmp.Or(err, cmd.Context().Err()) {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), "so far, so good")
+	}
+	return err
+}
+
+var (
+	careful = chain.DeclareSwitch("file", "careful", "ask so that the node hides no name")
+	_       = chain.DeclareSwitch("tape", "rewind", "a switch of another kind of chain")
+)
 
 var (
 	balances = backend.NewTable("balances", backend.String, backend.Int64)
@@ -74,16 +101,30 @@ func (ledger) Genesis(_ context.Context, tx *backend.Tx) error {
 	return nil
 }
 
+// misleading are errors of a backend that would mean something else from a source,
+// a store or standard output.
+var misleading = map[string]error{
+	"locked": store.ErrLocked,
+	"fork":   &chain.DeepForkError{MayResync: true},
+	"pruned": &chain.PrunedError{Slot: 1, Lowest: 7},
+	"pipe":   &fs.PathError{Op: "write", Path: "queue", Err: syscall.EPIPE},
+}
+
 func (ledger) Apply(tx *backend.Tx, b chain.Block[string]) error {
 	switch name, reason, _ := strings.Cut(b.Body, ":"); name {
 	case "":
 		return nil
 	case "fail":
-		return errors.New(reason)
+		return cmp.Or(misleading[reason], errors.New(reason))
+	case "exit":
+		runtime.Goexit()
 	case "gate": // waits for as long as there is a file of that name
 		for _, err := os.Stat(b.Body); err == nil; _, err = os.Stat(b.Body) {
 			fmt.Fprintln(os.Stderr, "at the gate")
 			time.Sleep(50 * time.Millisecond)
+		}
+		if reason == "fail" {
+			return errors.New("no way through")
 		}
 	case "many":
 		for i := range uint64(20_000) {
@@ -100,9 +141,10 @@ func (ledger) Apply(tx *backend.Tx, b chain.Block[string]) error {
 
 // A chainFile is a chain that a script can change. Its first block has slot 1.
 type chainFile struct {
-	ID       string
-	Earliest uint64
-	Blocks   []chain.Fetched[string]
+	ID         string
+	Earliest   uint64
+	FinalBelow uint64
+	Blocks     []chain.Fetched[string]
 }
 
 const chainPath = "chain.json"
@@ -132,24 +174,32 @@ func (c *chainFile) grow(body string) {
 	c.Blocks = append(c.Blocks, chain.Fetched[string]{Header: header, Body: body})
 }
 
-type fileNode struct{ start uint64 }
+// A fileNode leaves out the name "hidden", unless it is asked carefully.
+type fileNode struct {
+	start   uint64
+	filter  string
+	careful bool
+}
 
 func (n fileNode) Identity(context.Context) (chain.Identity, error) {
 	c, err := readChain(chainPath)
-	return chain.Identity{Kind: "file", ID: c.ID, Start: n.start}, err
+	return chain.Identity{Kind: "file", ID: c.ID, Start: n.start, Filter: n.filter}, err
 }
 
 func (fileNode) Status(context.Context) (chain.Status, error) {
 	c, err := readChain(chainPath)
-	return chain.Status{Head: c.head().Point(), First: 1, Earliest: c.Earliest}, err
+	return chain.Status{Head: c.head().Point(), First: 1, Earliest: c.Earliest, FinalBelow: c.FinalBelow}, err
 }
 
-func (fileNode) Fetch(_ context.Context, span chain.Span) (run chain.Run[string], err error) {
+func (n fileNode) Fetch(_ context.Context, span chain.Span) (run chain.Run[string], err error) {
 	c, err := readChain(chainPath)
 	if span.From < c.Earliest {
 		return run, &chain.PrunedError{Slot: span.From, Lowest: c.Earliest}
 	}
 	for _, b := range c.Blocks {
+		if b.Body == "hidden" && !n.careful {
+			b.Body = ""
+		}
 		if b.Slot == span.From || b.Slot == span.To || span.From < b.Slot && b.Slot < span.To && (b.Body != "" || !span.Sparse) {
 			run.Blocks = append(run.Blocks, b)
 		}

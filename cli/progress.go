@@ -63,7 +63,8 @@ func (m *meter) reach(slot uint64, now time.Time) {
 func (m *meter) hear(h chain.Health) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.cutOff = h.Err != nil; h.Head > 0 {
+	m.cutOff = h.Err != nil
+	if h.Head > 0 {
 		m.head = h.Head
 	}
 }
@@ -142,6 +143,11 @@ func (a *app) showProgress(o *follower.Options, tip chain.Point, from uint64) (s
 	}
 	logged, warned, every := uint64(math.MaxUint64), false, logEvery
 	warn := func(r reading) { a.log.Warn("the node has not reached this slot", "slot", r.slot, "node", r.head) }
+	if o.Confirmations != (chain.Confirmations{}) {
+		warn = func(r reading) {
+			a.log.Info("waiting for this slot to be confirmed", "slot", r.slot, "confirmed", r.head)
+		}
+	}
 	show := func(r reading) {
 		switch {
 		case r.slot == logged && r.beyondNode() == warned, r.cutOff: // whatever it waits for has said so

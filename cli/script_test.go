@@ -3,6 +3,7 @@ package cli_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -16,7 +17,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -46,7 +49,7 @@ func runScripts(t *testing.T, dir, engine string) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"chain": changeChain, "refuses": refuses, "await": await, "get": get, "tamper": tamper,
+			"chain": changeChain, "refuses": refuses, "await": await, "get": get, "tamper": tamper, "unfinish": unfinish,
 			"start": start, "signal": sendSignal, "ends": ends,
 		},
 	})
@@ -54,7 +57,7 @@ func runScripts(t *testing.T, dir, engine string) {
 
 const patience = time.Minute
 
-// chain (grow N NAME | drop N | prune SLOT | id TEXT)... changes the chain in one
+// chain (grow N NAME | drop N | prune SLOT | final SLOT | id TEXT)... changes the chain in one
 // step. Names and texts may have Go's escapes.
 func changeChain(ts *testscript.TestScript, _ bool, args []string) {
 	path := ts.MkAbs(chainPath)
@@ -84,6 +87,8 @@ func changeChain(ts *testscript.TestScript, _ bool, args []string) {
 			c.Blocks = c.Blocks[:len(c.Blocks)-number()]
 		case "prune":
 			c.Earliest = uint64(number())
+		case "final":
+			c.FinalBelow = uint64(number()) + 1
 		case "id":
 			c.ID = text()
 		default:
@@ -118,13 +123,18 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Fatalf("the output never matched %q", args[0])
 }
 
-// get NAME PATH PATTERN asks the server that a process has printed the URL of,
-// until its status and body match.
+// get NAME PATH PATTERN [HOST] asks the server that a process has printed the URL
+// of, until its status and body match.
 func get(ts *testscript.TestScript, _ bool, args []string) {
 	await(ts, false, []string{`^http.*\n`, "cat", args[0] + ".out"})
 	url, got := strings.TrimSpace(ts.ReadFile("stdout"))+args[1], ""
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	ts.Check(err)
+	if len(args) > 3 {
+		request.Host = args[3]
+	}
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		reply, err := http.Get(url)
+		reply, err := http.DefaultClient.Do(request)
 		ts.Check(err)
 		body, err := io.ReadAll(reply.Body)
 		reply.Body.Close()
@@ -135,6 +145,43 @@ func get(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	ts.Fatalf("the reply is %s", got)
 }
+
+// unfinish DB leaves a database as a resync does that is killed during its wipe.
+func unfinish(ts *testscript.TestScript, _ bool, args []string) {
+	ctx := context.Background()
+	s, err := store.Open(ctx, ts.MkAbs(args[0]), store.ReadWrite, engines...)
+	ts.Check(err)
+	defer s.Close()
+	status, err := follower.Inspect(s)
+	ts.Check(err)
+	err = follower.Follow(ctx, noClear{s}, ledger{status.Backend.Settings}, forked{status.Chain}, follower.Options{Resync: true})
+	if !errors.Is(err, errKilled) {
+		ts.Fatalf("the resync ended with %v", err)
+	}
+}
+
+var errKilled = errors.New("killed")
+
+// A forked source asks for a resync.
+type forked struct{ id chain.Identity }
+
+func (f forked) Identity(context.Context) (chain.Identity, error) { return f.id, nil }
+
+func (forked) Stream(context.Context, chain.Request, func(...chain.Event[string]) error) error {
+	return &chain.DeepForkError{MayResync: true}
+}
+
+type (
+	noClear       struct{ store.Store }
+	noClearWriter struct{ store.Writer }
+)
+
+func (s noClear) Writer(ctx context.Context) (store.Writer, error) {
+	w, err := s.Store.Writer(ctx)
+	return noClearWriter{w}, err
+}
+
+func (noClearWriter) Clear(context.Context, store.Column, store.Range) error { return errKilled }
 
 // tamper DB NAME [VALUE] sets the stored bytes of a balance, or deletes it.
 func tamper(ts *testscript.TestScript, _ bool, args []string) {

@@ -20,6 +20,7 @@ import (
 // serverFlags say where to serve the HTTP API, and within what limits.
 type serverFlags struct {
 	address string
+	hosts   []string
 	limits  api.Limits
 }
 
@@ -29,6 +30,9 @@ func (s *serverFlags) declare(f *pflag.FlagSet, address string) {
 		s.address, err = listenAddress(text)
 		return err
 	}}, "listen", "serve the HTTP API at this `address`: PORT or :PORT on loopback, or HOST:PORT")
+	if f.Lookup("allow-host") == nil { // or it is the program's own
+		f.StringSliceVar(&s.hosts, "allow-host", nil, "`name` that the API answers to besides localhost, such as a proxy's, or * for any; may be repeated")
+	}
 
 	usual := api.DefaultLimits()
 	usage := func(text string, value int) string { return fmt.Sprintf("%s (default %d)", text, value) }
@@ -61,28 +65,42 @@ func (s *serverFlags) listen(ctx context.Context) (net.Listener, error) {
 }
 
 // handler makes the API, and prints its URL, which is news if the port was 0.
-func (a *app) handler(j job, s store.Store, l net.Listener, limits api.Limits) (*api.Handler, error) {
-	h, err := j.handler(s, api.Config{Limits: limits, Log: a.log})
+func (a *app) handler(j job, s store.Store, l net.Listener, flags serverFlags) (*api.Handler, error) {
+	hosts := flags.hosts
+	// The name in --listen is one that the user means to call it by.
+	if name, _, _ := net.SplitHostPort(flags.address); net.ParseIP(name) == nil && isLoopback(l) {
+		hosts = append(hosts, name)
+	}
+	h, err := j.handler(s, api.Config{Limits: flags.limits, Hosts: hosts, Log: a.log})
 	if err == nil {
 		fmt.Fprintf(a.stdout, "http://%s\n", l.Addr())
 	}
 	return h, err
 }
 
+func isLoopback(l net.Listener) bool {
+	address, ok := l.Addr().(*net.TCPAddr)
+	return ok && address.IP.IsLoopback()
+}
+
 func (a *app) serve() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve a database over read-only HTTP, without following",
-		Long: `It prints its URL, where /openapi.json describes the routes. On a folder, start
-it after the follower, if there is to be one; or use follow --listen.`,
+		Long: `It prints its URL, where /openapi.json describes the routes. A follower may start
+and stop beside it at any time.`,
 		Example: "  $0 serve --db data --listen 8080\n  curl localhost:8080/tables",
 	}
 	var server serverFlags
 	server.declare(cmd.Flags(), "127.0.0.1:8080")
 	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
+		a.endless.Store(true)
 		s, err := a.openToRead(ctx)
 		if err != nil {
 			return err
+		}
+		if a.inFolder(s.Engine()) {
+			s = a.giveWayToWriters(ctx, s)
 		}
 		defer s.Close()
 		status, err := follower.Inspect(s)
@@ -102,7 +120,7 @@ it after the follower, if there is to be one; or use follow --listen.`,
 			return err
 		}
 		defer l.Close()
-		h, err := a.handler(j, s, l, server.limits)
+		h, err := a.handler(j, s, l, server)
 		if err != nil {
 			return err
 		}

@@ -54,6 +54,7 @@ disk as a first sync.`,
 // run holds the database only for the end of the replay. For the hours before,
 // a snapshot would keep old rows on disk, and a lock would keep a follower out.
 func (c *verifyCommand) run(ctx context.Context) error {
+	c.node.thorough = true // or the replay would miss what the follower has missed
 	err := c.read(ctx, func(_ store.Store, status follower.Status) (err error) {
 		c.built = status
 		c.job, err = c.storedJob(status)
@@ -112,14 +113,24 @@ func (c *verifyCommand) meet(ctx context.Context, s store.Store, status follower
 	if err != nil {
 		return chain.Point{}, err
 	}
+	met := points[0]
+	if met.IsOrigin() {
+		return met, nil
+	}
 	var behind sync.Once
-	met, err := c.job.meet(ctx, chain.Request{Points: points, Window: status.Window, Log: c.log, Report: func(h chain.Health) {
-		if h.Err == nil && h.Head < status.Tip.Slot {
+	request := chain.Request{Points: points, Window: status.Window, Until: chain.UntilSlot(met.Slot), Log: c.log, Report: func(h chain.Health) {
+		if 0 < h.Head && h.Head < status.Tip.Slot {
 			behind.Do(func() { c.log.Warn("the node is behind the database", "head", h.Head, "tip", status.Tip) })
 		}
-	}})
+	}}
+	err = c.job.stream(ctx, request, func(first bareEvent) error {
+		if first.IsRollBack {
+			met = first.Point()
+		}
+		return errEnough
+	})
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok {
-		return met, fmt.Errorf("%w: if --rpc names the right network, follow with --resync", fork)
+		return met, explainFork(fork, "follow with --resync")
 	}
 	return met, err
 }

@@ -35,7 +35,7 @@ func (p Program) versionCommand() *cobra.Command {
 		Short: "Print the program's version, and the engines that are built in",
 		Args:  arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), p.versionLine())
+			_, err := fmt.Fprintln(results{cmd.OutOrStdout()}, p.versionLine())
 			return err
 		},
 	}

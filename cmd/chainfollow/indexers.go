@@ -21,16 +21,12 @@ import (
 )
 
 func cometIndexer() cli.Indexer {
-	var skipHashChecks bool
 	return cli.Index[cometbft.Block]{
 		Chain:   cometbft.Kind,
 		Backend: cometindex.New(),
 		Routes:  cometapi.Routes(),
-		Flags: func(f *pflag.FlagSet) {
-			f.BoolVar(&skipHashChecks, "skip-hash-checks", false, "cometbft: accept a chain that has changed how headers or transactions are hashed")
-		},
 		Source: func(s cli.Setup) (chain.Source[cometbft.Block], error) {
-			return cometbft.New(cometbft.Config{RPC: s.RPC, Start: s.From, SkipHashChecks: skipHashChecks})
+			return cometbft.New(cometbft.Config{RPC: s.RPC, Start: s.From})
 		},
 	}
 }
@@ -64,10 +60,21 @@ func chooseTokens(s cli.Setup, flag []string) ([]evm.Address, error) {
 		return stored, unknown
 	}
 	given, err := parseTokens(flag)
-	if err == nil && unknown == nil && s.Stored.Chain.Kind != "" && !slices.Equal(given, stored) {
-		err = errors.New("--token contradicts the database, whose tokens status shows: leave the flag out, or name a new database")
+	if err != nil || unknown != nil || s.Stored.Chain.Kind == "" {
+		return given, err
 	}
-	return given, err
+	if change := tokenList(stored).Check(tokenList(given)); change != nil {
+		return nil, fmt.Errorf("--token contradicts the database, as %w: leave the flag out, or name a new database", change)
+	}
+	return given, nil
+}
+
+// tokenList returns an identity that differs from another only in its tokens.
+func tokenList(addresses []evm.Address) (id chain.Identity) {
+	for _, address := range addresses {
+		id.Filter += "token=" + address.String() + " "
+	}
+	return id
 }
 
 // parseTokens returns a sorted set.
