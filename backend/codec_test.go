@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"math"
 	"math/big"
+	"net/netip"
+	"reflect"
 	"testing"
 	"time"
 
@@ -93,7 +95,7 @@ func TestFormatsArePinned(t *testing.T) {
 	require.Equal(t, "()", Empty.name())
 
 	accounts := Struct[account]()
-	require.Equal(t, "cbor {Owner string `owner`; Amount *bigint; Tags map[string]uint64; Since opaque; Parent *^0; Raw []uint8}", accounts.name())
+	require.Equal(t, "cbor {Owner string `owner`; Amount *bigint; Tags map[string]uint64; Since opaque<time.Time>; Parent *^0; Raw []uint8}", accounts.name())
 	require.Equal(t, "a1614101", hex.EncodeToString(encode(t, Struct[struct{ A int }](), struct{ A int }{1})))
 }
 
@@ -112,6 +114,23 @@ func TestStructLosesNothingAndIsDeterministic(t *testing.T) {
 	require.NoError(t, err)
 	clear(first)
 	require.Equal(t, v, back)
+}
+
+type (
+	octet        [1]byte
+	renamedOctet struct{ Inner octet }
+)
+
+func (o octet) MarshalBinary() ([]byte, error)         { return o[:], nil }
+func (o *octet) UnmarshalBinary(b []byte) error        { copy(o[:], b); return nil }
+func (o renamedOctet) MarshalBinary() ([]byte, error)  { return o.Inner.MarshalBinary() }
+func (o *renamedOctet) UnmarshalBinary(b []byte) error { return o.Inner.UnmarshalBinary(b) }
+func (renamedOctet) StoredName() string                { return reflect.TypeFor[octet]().PkgPath() + ".octet" }
+
+func TestTypesThatWriteThemselvesHaveTheirOwnShapes(t *testing.T) {
+	require.NotEqual(t, Struct[struct{ At time.Time }]().name(), Struct[struct{ At netip.Addr }]().name())
+	require.Equal(t, "cbor map[opaque<net/netip.Addr>][]*opaque<net/netip.Prefix>", Struct[map[netip.Addr][]*netip.Prefix]().name())
+	require.Equal(t, Struct[octet]().name(), Struct[renamedOctet]().name())
 }
 
 type writeOnly int

@@ -30,8 +30,19 @@ func marshallers(t reflect.Type) (writes, reads bool) {
 	return implements[encoding.BinaryMarshaler](t), implements[encoding.BinaryUnmarshaler](t)
 }
 
-// shapeOf describes t without the names of its types, which may change freely,
-// and refuses what CBOR would not give back. Outer holds the types around t.
+// storedName identifies a type that writes itself. Nothing but its name tells
+// one such format from another.
+func storedName(t reflect.Type) string {
+	name := t.PkgPath() + "." + t.Name()
+	if own, ok := reflect.TypeAssert[interface{ StoredName() string }](reflect.New(t)); ok {
+		name = own.StoredName()
+	}
+	return strings.ReplaceAll(name, ">", "") // which ends the name in a shape
+}
+
+// shapeOf describes t, and refuses what CBOR would not give back. The names of
+// types are left out and may change freely, except of those that write themselves.
+// Outer holds the types around t.
 func shapeOf(t reflect.Type, outer []reflect.Type) (string, error) {
 	if i := slices.Index(outer, t); i >= 0 {
 		return fmt.Sprintf("^%d", i), nil
@@ -47,7 +58,7 @@ func shapeOf(t reflect.Type, outer []reflect.Type) (string, error) {
 	case writes != reads:
 		return "", fmt.Errorf("%v has only one of a marshaller and an unmarshaller", t)
 	case writes:
-		return "opaque", checkEmbedded(t)
+		return "opaque<" + storedName(t) + ">", checkEmbedded(t)
 	}
 	switch t.Kind() {
 	case reflect.Pointer:

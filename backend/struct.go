@@ -14,6 +14,10 @@ import (
 // It writes deterministic CBOR, and heeds `cbor` and `json` field tags. The shape
 // of T is part of the database's identity.
 //
+// So are the import path and name of a type that marshals itself, such as
+// "net/netip.Addr". To rename or move one of your own and keep the database, give
+// it a method StoredName() string that returns the old ones.
+//
 // A time is read back in UTC, and a pointer to the zero time as nil. One beyond
 // the year 9999 fails the block, so store a time that users choose as an integer.
 //
