@@ -201,6 +201,16 @@ func TestJSONLosesNothing(t *testing.T) {
 	require.JSONEq(t, `{"Hash":"ab","Index":1}`, string(got))
 }
 
+func TestJSONShowsEveryFieldAndKey(t *testing.T) {
+	got, err := JSON(struct {
+		Zero  int                     `json:"zero,omitempty"`
+		Plain int                     `json:"plain,string"`
+		Map   map[struct{ A int }]int `json:"map"`
+	}{Map: map[struct{ A int }]int{{1}: 2}})
+	require.NoError(t, err)
+	require.JSONEq(t, `{"zero":0,"plain":0,"map":{"{\"A\":1}":2}}`, string(got))
+}
+
 func TestParseKey(t *testing.T) {
 	table := NewTable("t", Ordered[tuple](), Empty)
 	require.Equal(t, []string{"Name", "Big", "Inner.Small", "Inner.Raw", "Flag", "Address", "Last"}, table.KeyFields())

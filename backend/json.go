@@ -33,6 +33,8 @@ func JSON[T any](v T) (json.RawMessage, error) {
 
 const maxSafeInteger = 1<<53 - 1
 
+// A jsonWriter walks values itself. A JSON library would heed tag options such as
+// omitempty and refuse struct keys, and with hooks for the rules above it is slower.
 type jsonWriter struct {
 	out []byte
 	err error

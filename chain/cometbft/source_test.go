@@ -154,6 +154,26 @@ func TestHugeSlowReplyThatIsCutShortOnce(t *testing.T) {
 	require.ErrorContains(t, err, "over the size limit")
 }
 
+func TestDrippingEndpointIsLeftForASpare(t *testing.T) {
+	f := newFake(t, 10)
+	dripping := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		whole := httptest.NewRecorder()
+		f.ServeHTTP(whole, r)
+		for strings.Contains(whole.Body.String(), "txs_results") && r.Context().Err() == nil {
+			_, _ = io.WriteString(w, " ")
+			w.(http.Flusher).Flush()
+			time.Sleep(20 * time.Millisecond)
+		}
+		_, _ = whole.Body.WriteTo(w)
+	}))
+	defer dripping.Close()
+	cfg := at(dripping.URL, f.URL)
+	cfg.RPC.Timeout = time.Second
+	events, err := follow(t, cfg, chain.Point{})
+	require.NoError(t, err)
+	requireChain(t, f, 1, events)
+}
+
 func TestConformance(t *testing.T) {
 	var made sync.Map // hash to *types.Block
 	hash := func(b sourcetest.Block) chain.Hash {
