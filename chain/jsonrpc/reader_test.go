@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/project/testsize"
 )
 
 // repeating sends a start, a piece some times with a pause before each, and an end.
@@ -99,7 +100,6 @@ func TestMemoryOfAHugeReply(t *testing.T) {
 		Text string
 		Rest [24]int
 	}
-	const size = 240 << 20
 	full := `{"Text":"` + strings.Repeat("x", 4<<10) + `"},`
 	for name, tc := range map[string]struct{ start, piece, end, refusal string }{
 		"real items":         {`{"id":1,"result":[`, full, `{}]}`, ""},
@@ -110,6 +110,10 @@ func TestMemoryOfAHugeReply(t *testing.T) {
 		"one very long list": {`{"id":1,"result":[`, `{"Text":"x"` + strings.Repeat(" ", 200) + `},`, `{}]}`, "one decoded list"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			size := 240 << 20
+			if tc.refusal == "" { // so all of it is read
+				size = testsize.Pick(size/10, size)
+			}
 			piece := strings.Repeat(tc.piece, 64<<10/len(tc.piece))
 			c := connect(t, chain.RPC{}, serve(t, repeating(tc.start, piece, size/len(piece), 0, tc.end)))
 			var before, after runtime.MemStats
@@ -122,7 +126,6 @@ func TestMemoryOfAHugeReply(t *testing.T) {
 				require.ErrorIs(t, err, chain.ErrTooLarge)
 				require.ErrorContains(t, err, tc.refusal)
 			}
-			t.Log((after.TotalAlloc-before.TotalAlloc)>>20, "MiB")
 			assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2*size))
 		})
 	}
