@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/e2e/internal/program"
 	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/store/postgres/pgtest"
@@ -27,6 +28,7 @@ func TestOnPostgreSQL(t *testing.T) {
 	chainfollow := program.Build(t)
 	t.Run("a backup from a folder follows on", func(t *testing.T) { testMove(t, chainfollow, server) })
 	t.Run("followers and readers survive failures", func(t *testing.T) { testFailover(t, chainfollow, server) })
+	t.Run("a swallowed connection does not stall them", func(t *testing.T) { testSwallowed(t, chainfollow, server) })
 }
 
 // syncFolder returns a database on the default engine, which is RocksDB if it is built in.
@@ -75,6 +77,34 @@ func readyAs(t *testing.T, s *program.Server, role string) bool {
 func awaitRole(t *testing.T, s *program.Server, role string) {
 	t.Helper()
 	eventually(t, "a process is ready as "+role, func() bool { return readyAs(t, s, role) })
+}
+
+func testSwallowed(t *testing.T, chainfollow program.Program, server *pgtest.Server) {
+	const schema = "&schema=swallowed"
+	w, proxy := newWorld(t), server.Proxy(t)
+	follow := func(db, role string) *program.Server {
+		s := chainfollow.Serve(t, "follow", "--chain", "cometbft", "--rpc", w.URL(), "--db", db+schema)
+		awaitRole(t, s, role)
+		return s
+	}
+	leader, standby := follow(proxy.URL, "follower"), follow(server.URL(), "standby")
+	atTip := func() bool {
+		status, _ := get[struct{ Tip chain.Point }](t, standby.URL+"/status")
+		return status.Tip == w.chain()[len(w.chain())-1]
+	}
+	eventually(t, "the leader is at the tip", atTip)
+
+	swallowed := proxy.Swallow("key=1", false) // the next block's transaction
+	w.step(t, 0)
+	<-swallowed
+	since := time.Now()
+	eventually(t, "the leader is not ready", func() bool { return !readyAs(t, leader, "follower") })
+	t.Logf("not ready after %.1f s", time.Since(since).Seconds())
+	eventually(t, "the block is committed", atTip)
+	t.Logf("committed after %.1f s", time.Since(since).Seconds())
+	require.NoError(t, leader.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, leader.Wait())
+	assert.Contains(t, leader.Log(t), "proxy or firewall")
 }
 
 func testFailover(t *testing.T, chainfollow program.Program, server *pgtest.Server) {

@@ -289,7 +289,7 @@ func TestReplacementOfABusyFolderIsLeftAlone(t *testing.T) {
 		going, failed := make(chan struct{}), make(chan error)
 		go func() {
 			var err error
-			for n := 1; err == nil; n++ {
+			for n := 1; err == nil && n < 200; n++ {
 				if n == 5 {
 					close(going)
 				}
