@@ -31,7 +31,9 @@ import (
 )
 
 const (
-	defaultMaxReply = 256 << 20
+	// defaultMaxReply keeps a follower under 1 GiB. Storing a block takes several
+	// more copies of it, beyond the one that is decoded.
+	defaultMaxReply = 128 << 20
 	defaultTimeout  = 30 * time.Second
 	// idleConns is above the concurrency of any prefetch pool, so that a bulk
 	// sync never closes a connection only to open another.

@@ -64,6 +64,9 @@ func (c *Client) exchange(ctx context.Context, body []byte, reply *replyReader, 
 	defer func() { _ = resp.Body.Close() }()
 	reply.start(resp.Body)
 	if resp.StatusCode == http.StatusOK {
+		if err := reply.checkSize(resp.ContentLength); err != nil {
+			return 0, err
+		}
 		return c.answer(reply, resp, calls)
 	}
 

@@ -65,17 +65,23 @@ func (r *replyReader) Read(p []byte) (int, error) {
 
 	r.bytes += int64(n)
 	switch {
-	case r.bytes > r.maxBytes:
-		r.tooLarge = fmt.Errorf("of %d bytes", r.maxBytes)
+	case r.checkSize(r.bytes) != nil:
 		return 0, r.tooLarge
-	case r.decoder != nil && r.bytes-r.decoder.InputOffset() > r.share(8)+1<<20:
+	case r.decoder != nil && r.bytes-r.decoder.InputOffset() > r.share(4)+1<<20:
 		// The decoder holds a value whole, in a buffer that it keeps doubling.
-		r.tooLarge = fmt.Errorf("of %d bytes for one value", r.share(8))
+		r.tooLarge = fmt.Errorf("of %d bytes for one value", r.share(4))
 		return 0, r.tooLarge
 	case err != io.EOF:
 		r.broken = err
 	}
 	return n, err
+}
+
+func (r *replyReader) checkSize(size int64) error {
+	if size > r.maxBytes {
+		r.tooLarge = fmt.Errorf("of %d bytes", r.maxBytes)
+	}
+	return r.tooLarge
 }
 
 // countSpaces counts JSON's white space, with which a server can keep a reply
@@ -134,10 +140,10 @@ func (r *replyReader) weigh(d *jsontext.Decoder, into any) error {
 	size := int64(reflect.TypeOf(into).Elem().Size())
 	r.listBytes += size
 	switch {
-	case r.listBytes > r.bytes+r.share(16):
+	case r.listBytes > r.bytes+r.share(8):
 		r.tooLarge = errors.New("for lists of nearly empty values")
-	case length*size > r.share(4): // a list is copied each time that it grows
-		r.tooLarge = fmt.Errorf("of %d bytes for one decoded list", r.share(4))
+	case length*size > r.share(2): // a list is copied each time that it grows
+		r.tooLarge = fmt.Errorf("of %d bytes for one decoded list", r.share(2))
 	default:
 		return errors.ErrUnsupported
 	}

@@ -104,6 +104,7 @@ func TestMemoryOfAHugeReply(t *testing.T) {
 	for name, tc := range map[string]struct{ start, piece, end, refusal string }{
 		"real items":         {`{"id":1,"result":[`, full, `{}]}`, ""},
 		"the id comes last":  {`{"result":[`, full, `{}],"id":1}`, ""},
+		"too many items":     {`{"id":1,"result":[`, full, `{}]}`, "of 134217728 bytes"},
 		"one string":         {`{"id":1,"result":[{"Text":"`, "x", `"}]}`, "for one value"},
 		"one error":          {`{"id":1,"error":{"data":[`, "1,", `1]}}`, "for one value"},
 		"empty items":        {`{"id":1,"result":[`, `{},`, `{}]}`, "nearly empty values"},
@@ -112,7 +113,7 @@ func TestMemoryOfAHugeReply(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			size := 240 << 20
 			if tc.refusal == "" { // so all of it is read
-				size = testsize.Pick(size/10, size)
+				size = testsize.Pick(size/10, size/2)
 			}
 			piece := strings.Repeat(tc.piece, 64<<10/len(tc.piece))
 			c := connect(t, chain.RPC{}, serve(t, repeating(tc.start, piece, size/len(piece), 0, tc.end)))
@@ -129,4 +130,9 @@ func TestMemoryOfAHugeReply(t *testing.T) {
 			assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2*size))
 		})
 	}
+}
+
+func TestAnnouncedSizeIsRefusedUnread(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "250000000") })
+	require.ErrorIs(t, ask(t, connect(t, chain.RPC{}, url)), ErrTooLarge)
 }
