@@ -2,6 +2,7 @@ package follower_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -223,11 +224,12 @@ func TestADamagedRollbackPointIsFoundAtOpen(t *testing.T) {
 			tamper(t, s, store.Inverse, "p\x00\x00\x00\x00\x00\x00\x00"+number, damage)
 			_, err := follower.Open(t.Context(), s, scripted, follower.Config{})
 			require.ErrorContains(t, err, "the record is damaged")
-			if number == "\x00" {
-				require.ErrorContains(t, err, "2 blocks below tip")
-				require.Equal(t, rows{"a": "3"}, stateOf(t, open(t, s, 1)), "a smaller window gets past it")
-				require.Equal(t, 2, inverseRows(t, s))
-			}
+			require.ErrorContains(t, err, fmt.Sprint(2-number[0], " blocks below tip"))
+			require.NotContains(t, err.Error(), "window")
+
+			before := bytesOf(t, s)
+			require.ErrorContains(t, follow(t, s, follower.Options{Window: 1, Resync: true}, nil), "the record is damaged")
+			require.Equal(t, before, bytesOf(t, s))
 		}
 	}
 }

@@ -23,13 +23,12 @@ type Log struct {
 // entryOverhead is about what an entry takes in a batch beyond its ops.
 const entryOverhead = 256
 
-// Load reads the newest keep entries of a span. The next batch prunes the rest,
-// which may be damaged.
+// Load reads the entries of a span. The next batch prunes all but the newest keep.
 func Load(from store.Reader, s Span, keep int) (*Log, error) {
 	l := &Log{base: s.Base, stored: s}
 	err := s.Walk(from, func(e Entry) bool {
 		l.entries = append(l.entries, e)
-		return len(l.entries) <= keep
+		return true
 	})
 	if err != nil {
 		return nil, err

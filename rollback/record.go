@@ -103,7 +103,7 @@ func (s Span) Walk(from store.Reader, yield func(Entry) bool) error {
 		return !stopped
 	})
 	if err == nil && !stopped && left > 0 {
-		return fmt.Errorf("the rollback point %d blocks below tip %s: %w: follow with a window smaller than that, restore a backup, or reset",
+		return fmt.Errorf("the rollback point %d blocks below tip %s: %w: restore a backup, or reset the database",
 			s.Count-left, s.Tip, wire.ErrDamaged)
 	}
 	return err
