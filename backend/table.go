@@ -8,7 +8,7 @@ import (
 
 // MaxKey is the most bytes that an encoded key may have, on every engine.
 // Writing a longer one fails the block; reading one finds nothing.
-const MaxKey = state.MaxKey
+const MaxKey = 1024
 
 // A Table maps keys to values, in key order. It holds no data itself, so one
 // package-level variable serves any number of databases. What is handed in or

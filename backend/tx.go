@@ -18,9 +18,15 @@ type Reader interface {
 }
 
 // A Tx reads and writes the tables for one block. Reads see its own writes.
-type Tx state.Session
+type Tx struct{ writing }
 
-func (tx *Tx) session() *state.Session { return (*state.Session)(tx) }
+// The two names keep a *View from being converted to a *Tx.
+type (
+	writing = state.Handle
+	reading = state.Handle
+)
+
+func (tx *Tx) session() *state.Session { return state.SessionOf(tx.writing) }
 
 // Err implements [Reader].
 func (tx *Tx) Err() error { return tx.session().Err() }
@@ -30,9 +36,9 @@ func (tx *Tx) Err() error { return tx.session().Err() }
 func (tx *Tx) SetMeta(name, value string) { tx.session().SetMeta(name, value) }
 
 // A View reads the tables as they are at exactly one point.
-type View state.Session
+type View struct{ reading }
 
-func (v *View) session() *state.Session { return (*state.Session)(v) }
+func (v *View) session() *state.Session { return state.SessionOf(v.reading) }
 
 // Err implements [Reader].
 func (v *View) Err() error { return v.session().Err() }

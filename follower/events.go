@@ -1,11 +1,13 @@
 package follower
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/core/state"
+	"github.com/chainfollow/chainfollow/rollback"
 )
 
 // stage applies one event, and may leave a commit under way.
@@ -116,11 +118,14 @@ func (r *Runner[B]) rollBack(p chain.Point) error {
 func (r *Runner[B]) undo(depth int) (undone int, err error) {
 	// Verification has to see what the store really holds, not what is cached.
 	scratch := state.NewBuffer(r.writer, r.config.Memory, false)
-	for undone < depth && (undone == 0 || !scratch.Full(0)) {
-		if err := r.program.undo(r.log.Below(undone), r.writer, scratch); err != nil {
-			return 0, err
-		}
+	var failed error
+	err = r.log.Span().Walk(r.writer, func(e rollback.Entry) bool {
+		failed = r.program.undo(e, r.writer, scratch)
 		undone++
+		return failed == nil && undone < depth && !scratch.Full(0)
+	})
+	if err := cmp.Or(failed, err); err != nil {
+		return 0, err
 	}
 	for _, w := range scratch.Take() {
 		r.buffer.Set(r.buffer.Row(w.Key), w.Value)

@@ -1,6 +1,7 @@
 package follower
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -19,6 +20,7 @@ type program[B any] struct {
 	parts    []backend.Backend[B]
 	restores []func(*backend.Tx, chain.Block[B]) error
 	session  *state.Session
+	tx       *backend.Tx // of session
 	recorder rollback.Recorder
 }
 
@@ -27,7 +29,8 @@ func newProgram[B any](b backend.Backend[B]) (*program[B], error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program[B]{schema: s, parts: backend.Parts(b), session: state.NewSession(s.layout)}
+	p := &program[B]{schema: s, parts: backend.Parts(b), session: state.NewSession(s.layout, chain.Point{})}
+	p.tx = state.Attach(new(backend.Tx), p.session)
 	for _, part := range p.parts {
 		restore := part.Apply
 		if fast, ok := part.(backend.Restorer[B]); ok {
@@ -38,19 +41,16 @@ func newProgram[B any](b backend.Backend[B]) (*program[B], error) {
 	return p, nil
 }
 
-// guard calls a backend's code and ends the session. A table's error comes
-// first, since what the code did after it was based on rows that it did not get.
-func guard(s *state.Session, call func(*state.Session) error) (meta map[string]string, err error) {
+// guard calls a backend's code, which uses s. A table's error comes before the
+// code's own, since what it did after that was based on rows that it did not get.
+func guard(s *state.Session, call func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("the backend panicked at %s: %v", panicSite(), value)
 		}
-		var first error
-		if meta, first = s.End(); first != nil {
-			err = first
-		}
+		err = cmp.Or(s.Err(), err)
 	}()
-	return nil, call(s)
+	return call()
 }
 
 // panicSite returns where the panic being recovered from was raised, and the
@@ -74,74 +74,75 @@ func panicSite() string {
 
 func (p *program[B]) restore(b *state.Buffer, block *chain.Block[B]) error {
 	p.session.Begin(b)
-	_, err := guard(p.session, func(s *state.Session) error {
-		for _, restore := range p.restores {
-			if err := restore((*backend.Tx)(s), *block); err != nil {
-				return err
-			}
+	defer p.session.End()
+	for _, restore := range p.restores {
+		if err := guard(p.session, func() error { return restore(p.tx, *block) }); err != nil {
+			return err
 		}
-		return nil
-	})
-	return err
+	}
+	return nil
 }
 
 // follow leaves the block's inverse ops in the recorder.
 func (p *program[B]) follow(b *state.Buffer, block *chain.Block[B]) (meta map[string]string, err error) {
 	p.recorder.Reset()
 	p.session.Begin(b)
-	return guard(p.session, func(s *state.Session) error {
-		for i := range p.parts {
-			if err := p.followPart(i, (*backend.Tx)(s), b, block); err != nil {
-				return err
-			}
+	defer p.session.End()
+	for i := range p.parts {
+		if err := p.followPart(i, b, block); err != nil {
+			return nil, err
 		}
-		return nil
-	})
+	}
+	return p.session.Meta(), nil
 }
 
-func (p *program[B]) followPart(i int, tx *backend.Tx, b *state.Buffer, block *chain.Block[B]) error {
-	before := b.Mark()
-	if p.inverses[i] == nil {
-		if err := p.parts[i].Apply(tx, *block); err != nil {
-			return err
+func (p *program[B]) followPart(i int, b *state.Buffer, block *chain.Block[B]) error {
+	part, before := p.parts[i], b.Mark()
+	var inverse []byte
+	err := guard(p.session, func() (err error) {
+		if p.inverses[i] == nil {
+			return part.Apply(p.tx, *block)
 		}
-		return p.recorder.Displaced(b, before)
+		inverse, err = part.(backend.Inverter[B]).Follow(p.tx, *block)
+		return err
+	})
+	if err == nil {
+		err = b.Changes(before, p.recorder.Change)
 	}
-	own, _ := p.parts[i].(backend.Inverter[B])
-	inverse, err := own.Follow(tx, *block)
 	if err != nil {
 		return err
 	}
-	wrong, err := p.recorder.Own(b, before, inverse, func(stored []byte) error { return p.invert(b, i, stored) })
-	if wrong != nil {
-		return fmt.Errorf("backend %s: %w: %s", p.parts[i].Schema().Name, rollback.ErrWrongInverse, p.describe(wrong))
+	if p.inverses[i] == nil {
+		return p.recorder.Displaced()
 	}
-	return err
+	if err := cmp.Or(p.recorder.Own(inverse), undoing{p.schema, b, before}.try(i, inverse)); err != nil {
+		return fmt.Errorf("backend %s: %w", part.Schema().Name, err)
+	}
+	return nil
 }
 
 // genesis calls spill whenever b is full.
 func (p *program[B]) genesis(ctx context.Context, b *state.Buffer, spill func() error) error {
-	return p.run(b, func(s *state.Session) error {
-		s.SpillWith(spill)
-		for _, part := range p.parts {
-			if seeder, ok := part.(backend.Seeder); ok {
-				if err := seeder.Genesis(ctx, (*backend.Tx)(s)); err != nil {
-					return err
-				}
+	p.session.Begin(b)
+	p.session.SpillWith(spill)
+	defer p.session.End()
+	for _, part := range p.parts {
+		if seeder, ok := part.(backend.Seeder); ok {
+			if err := guard(p.session, func() error { return seeder.Genesis(ctx, p.tx) }); err != nil {
+				return err
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (p *program[B]) init(b *state.Buffer, tip chain.Point, phase backend.Phase) error {
+	session := state.NewSession(p.layout, tip)
+	session.BeginUncached(b)
+	defer session.End()
 	for _, part := range p.parts {
 		if memory, ok := part.(backend.Initializer); ok {
-			session := state.NewSession(p.layout)
-			session.BeginUncached(b)
-			session.SetPoint(tip)
-			_, err := guard(session, func(s *state.Session) error { return memory.Init((*backend.View)(s), phase) })
-			if err != nil {
+			if err := guard(session, func() error { return memory.Init(state.Attach(new(backend.View), session), phase) }); err != nil {
 				return fmt.Errorf("backend %s: Init at %s: %w", part.Schema().Name, tip, err)
 			}
 		}

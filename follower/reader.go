@@ -71,11 +71,7 @@ func (r *Reader) History() (entries []rollback.Entry, err error) {
 // [Runner.Points] does. They are all of one commit.
 func (r *Reader) Points() (points []chain.Point, err error) {
 	err = r.atState(func(from store.Reader, h head) error {
-		err := h.span.Walk(from, func(e rollback.Entry) bool {
-			points = append(points, e.Point)
-			return true
-		})
-		points = append(points, h.span.Base)
+		points, err = h.span.Points(from)
 		return err
 	})
 	return points, err
@@ -90,22 +86,24 @@ func (r *Reader) View(read func(*backend.View) error) error { return r.ViewAt(At
 // since. It refuses other points with [rollback.ErrTooDeep] or
 // [rollback.ErrNotHeld], and changes of over 128 MiB with [ErrTooFarBack].
 func (r *Reader) ViewAt(at At, read func(*backend.View) error) error {
-	return r.atState(func(from store.Reader, h head) (err error) {
+	return r.atState(func(from store.Reader, h head) error {
 		point, later, err := at.find(from, h)
+		var past *state.Buffer
 		if err == nil && len(later) > 0 {
-			from, err = r.pastOf(from, h, later)
+			past, err = r.pastOf(from, h, later)
 		}
 		if err != nil {
 			return fmt.Errorf("read at %s: %w", at, err)
 		}
-		session := state.NewSession(r.schema.layout)
-		session.BeginRead(from)
-		session.SetPoint(point)
-		defer func() {
-			_, first := session.End()
-			err = cmp.Or(first, err)
-		}()
-		return read((*backend.View)(session))
+		session := state.NewSession(r.schema.layout, point)
+		defer session.End()
+		if past != nil {
+			session.BeginUncached(past)
+		} else {
+			session.BeginRead(from)
+		}
+		err = read(state.Attach(new(backend.View), session))
+		return cmp.Or(session.Err(), err)
 	})
 }
 
@@ -180,14 +178,10 @@ func (at At) find(from store.Reader, h head) (p chain.Point, later []rollback.En
 		return p, nil, span.TooDeep()
 	}
 	if p = span.Tip; !at.reached(p, 0) {
-		p = span.Base
-		err = span.Walk(from, func(e rollback.Entry) bool {
-			if at.reached(e.Point, len(later)) {
-				p = e.Point
-				return false
-			}
-			later = append(later, e)
-			return true
+		depth := -1
+		p, later, err = span.Until(from, func(p chain.Point) bool {
+			depth++
+			return at.reached(p, depth)
 		})
 	}
 	if err == nil && at.kind == atPoint && p != at.point {

@@ -109,9 +109,10 @@ func (r *Runner[B]) load(ctx context.Context) (err error) {
 		return r.create(ctx)
 	}
 	window := cmp.Or(r.config.Window, r.head.window)
-	if r.log, err = rollback.Load(r.writer, r.head.span, window); err != nil {
+	if r.log, err = rollback.Load(r.writer, r.head.span); err != nil {
 		return err
 	}
+	r.log.Prune(window)
 	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
 	r.head.window, r.changed = window, window != r.head.window || r.head.outdated
 	if err := r.Commit(); err != nil {

@@ -1,10 +1,12 @@
 package follower
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
@@ -52,30 +54,57 @@ func newSchema[B any](b backend.Backend[B]) (*schema, error) {
 	return s, nil
 }
 
-// undo takes e's block back in b, and verifies that.
+// undo takes e's block back in b, and verifies that. After an error b is of no more use.
 func (s *schema) undo(e rollback.Entry, from store.Reader, b *state.Buffer) error {
-	return e.Undo(from, b, func(part int, inverse []byte) error { return s.invert(b, part, inverse) })
+	defer b.Keep()
+	return rollback.Undo(from, e, undoing{s, b, b.Mark()})
 }
 
-// invert applies the hand-written inverse of a part to b.
-func (s *schema) invert(b *state.Buffer, part int, inverse []byte) error {
-	if part >= len(s.inverses) || s.inverses[part] == nil {
+// undoing is the [rollback.State] of a buffer since a mark.
+type undoing struct {
+	*schema
+	buffer *state.Buffer
+	since  state.Mark
+}
+
+func (u undoing) Set(key, value []byte) { u.buffer.Set(u.buffer.Row(key), value) }
+
+func (u undoing) Changes(yield func(key, before, after []byte)) error {
+	return u.buffer.Changes(u.since, yield)
+}
+
+func (u undoing) ApplyInverse(part int, inverse []byte) error {
+	if part >= len(u.inverses) || u.inverses[part] == nil {
 		return errors.New("they were written by Follow, and the backend no longer has ApplyInverse")
 	}
-	return s.run(b, func(session *state.Session) error { return s.inverses[part]((*backend.Tx)(session), inverse) })
+	session := state.NewSession(u.layout, chain.Point{})
+	session.Begin(u.buffer)
+	defer session.End()
+	return guard(session, func() error { return u.inverses[part](state.Attach(new(backend.Tx), session), inverse) })
 }
 
-// run calls a backend's code in a session of its own.
-func (s *schema) run(b *state.Buffer, call func(*state.Session) error) error {
-	session := state.NewSession(s.layout)
-	session.Begin(b)
-	_, err := guard(session, call)
+// try checks that a part's inverse takes back the changes since the mark, and leaves
+// them in place.
+func (u undoing) try(part int, inverse []byte) error {
+	defer u.buffer.Revert(u.buffer.Mark())
+	if err := u.ApplyInverse(part, bytes.Clone(inverse)); err != nil {
+		return fmt.Errorf("%w: %w", rollback.ErrWrongInverse, err)
+	}
+	var wrongKey, want, got []byte
+	err := u.Changes(func(key, before, after []byte) {
+		if wrongKey == nil || bytes.Compare(key, wrongKey) < 0 {
+			wrongKey, want, got = key, before, after
+		}
+	})
+	if wrongKey != nil {
+		return fmt.Errorf("%w: %s", rollback.ErrWrongInverse, u.describe(wrongKey, want, got))
+	}
 	return err
 }
 
 // describe shows a wrong row as the backend's author knows it.
-func (s *schema) describe(w *rollback.WrongRow) string {
-	table, key := s.layout.Split(w.Key)
+func (s *schema) describe(key, want, got []byte) string {
+	table, key := s.layout.Split(key)
 	shownKey := fmt.Sprintf("%x", key)
 	show := func(value []byte) string {
 		if value == nil {
@@ -88,6 +117,6 @@ func (s *schema) describe(w *rollback.WrongRow) string {
 		shownKey = string(row.Key)
 		return fmt.Sprintf("%.200s", row.Value)
 	}
-	got, want := show(w.Got), show(w.Want)
-	return fmt.Sprintf("it leaves key %s of table %s %s, which was %s", shownKey, table, got, want)
+	shownGot, shownWant := show(got), show(want)
+	return fmt.Sprintf("it leaves key %s of table %s %s, which was %s", shownKey, table, shownGot, shownWant)
 }

@@ -49,14 +49,16 @@ func (r *Reader) nextCommit() <-chan struct{} {
 // any of the caller's points is in the window, which restoring empties, Watch
 // returns [rollback.ErrTooDeep]. It waits for a database that has no state yet.
 func (r *Reader) Watch(ctx context.Context, points []chain.Point, emit func(Change) error) error {
-	w := watcher{points: slices.Clone(points)}
-	slices.Reverse(w.points)
+	w := watcher{trail: chain.NewTrail(points)}
 	poll := time.NewTicker(watchPoll)
 	defer poll.Stop()
 	for {
 		commit := r.nextCommit()
 		var changes []Change
 		err := r.atState(func(from store.Reader, h head) (err error) {
+			if len(points) == 0 && !w.started {
+				w.trail = chain.NewTrail([]chain.Point{h.span.Tip})
+			}
 			changes, err = w.catchUp(from, h.span)
 			return err
 		})
@@ -79,65 +81,44 @@ func (r *Reader) Watch(ctx context.Context, points []chain.Point, emit func(Chan
 }
 
 type watcher struct {
-	points  []chain.Point // the caller's chain, oldest first
-	started bool
+	trail   chain.Trail // the caller's chain
+	started bool        // the first RollBack has been emitted
 }
 
 // catchUp returns the changes that lead from the watcher's tip to the span's.
 func (w *watcher) catchUp(from store.Reader, span rollback.Span) ([]Change, error) {
-	if len(w.points) == 0 {
-		w.points = []chain.Point{span.Tip}
-	}
-	tip := w.points[len(w.points)-1]
+	tip := w.trail.Tip()
 	if w.started && tip == span.Tip {
 		return nil, nil
 	}
-	var later []rollback.Entry
-	var earlier []chain.Point // from the meeting point down, newest first
-	err := span.Walk(from, func(e rollback.Entry) bool {
-		if earlier == nil && !w.meets(e.Point) {
-			later = append(later, e)
-			return true
-		}
-		earlier = append(earlier, e.Point)
-		return !w.started
-	})
+	shared, later, err := span.Until(from, w.holds)
 	if err != nil {
 		return nil, err
 	}
-	if earlier == nil && !w.meets(span.Base) {
+	if !w.holds(shared) {
 		return nil, fmt.Errorf("resume from %s: %w", tip, span.TooDeep())
 	}
 	var changes []Change
-	parent := w.points[len(w.points)-1]
-	if parent != tip || !w.started {
-		changes = append(changes, chain.RollBack[map[string]string](parent))
-	}
-	if !w.started { // a later fork may go below the points that the caller gave
-		slices.Reverse(earlier)
-		w.points, w.started = slices.Insert(earlier, 0, span.Base), true
+	if shared != tip || !w.started {
+		changes = append(changes, chain.RollBack[map[string]string](shared))
 	}
 	for _, e := range slices.Backward(later) {
 		block := chain.Block[map[string]string]{Slot: e.Point.Slot, Hash: e.Point.Hash, Body: e.Meta}
-		changes, w.points, parent = append(changes, chain.Forward(block, parent.Hash, 0)), append(w.points, e.Point), e.Point
+		changes, shared = append(changes, chain.Forward(block, shared.Hash, 0)), e.Point
 	}
-	w.points = w.points[max(0, len(w.points)-int(span.Count)-1):]
+	for _, c := range changes {
+		if !w.started || !chain.Track(&w.trail, c, int(span.Count)) {
+			// Start from the whole window: a later fork may go below the caller's points.
+			points, err := span.Points(from)
+			w.trail, w.started = chain.NewTrail(points), true
+			return changes, err
+		}
+	}
 	return changes, nil
 }
 
-// meets drops the watcher's points that are not below p, unless p is one of
-// them, and reports whether it is. It is asked for points in falling order. The
-// origin is below every chain, so it is met even if the caller did not name it.
-func (w *watcher) meets(p chain.Point) bool {
-	for n := len(w.points); n > 0; n-- {
-		own := w.points[n-1]
-		if own == p || own.IsOrigin() || own.Slot < p.Slot {
-			w.points = w.points[:n]
-			return own == p
-		}
-	}
-	if w.points = w.points[:0]; p.IsOrigin() {
-		w.points = append(w.points, p)
-	}
-	return p.IsOrigin()
+// holds reports whether p is on the caller's chain, as the origin is on every chain.
+func (w *watcher) holds(p chain.Point) bool {
+	_, ok := w.trail.Find(p)
+	return ok || p.IsOrigin()
 }

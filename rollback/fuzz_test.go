@@ -32,20 +32,24 @@ func FuzzOps(f *testing.F) {
 	f.Add([]byte{displacedSection, 3, 1, 0, 0})
 	f.Add([]byte{2, 0})
 	f.Fuzz(func(t *testing.T, ops []byte) {
-		b := state.NewBuffer(nil, 1<<20, true)
-		if err := applyOps(wire.Read(ops), b, func(int, []byte) error { return nil }); err != nil {
+		if err := applyOps(wire.Read(ops), keyCheck{t: t}); err != nil {
 			require.ErrorIs(t, err, wire.ErrDamaged)
-			return
-		}
-		for _, w := range b.Take() {
-			require.GreaterOrEqual(t, len(w.Key), state.PrefixSize)
 		}
 	})
 }
 
+// A keyCheck is a State that requires each key to name a table.
+type keyCheck struct {
+	State
+	t *testing.T
+}
+
+func (k keyCheck) Set(key, _ []byte)            { require.GreaterOrEqual(k.t, len(key), state.PrefixSize) }
+func (keyCheck) ApplyInverse(int, []byte) error { return nil }
+
 func TestOpsOfAnUnknownKindOrWithNoTableAreRefused(t *testing.T) {
 	for _, ops := range [][]byte{{2, 0}, {displacedSection, 3, 1, 0, 0}, {displacedSection, 4, 2, 0, 1, 9}, {ownSection, 9}} {
-		err := applyOps(wire.Read(ops), state.NewBuffer(nil, 1<<20, true), func(int, []byte) error { return nil })
+		err := applyOps(wire.Read(ops), keyCheck{t: t})
 		require.ErrorIs(t, err, wire.ErrDamaged, "%x", ops)
 	}
 }

@@ -1,7 +1,6 @@
 package rollback
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
@@ -69,83 +68,63 @@ const (
 )
 
 // Reset starts a block.
-func (r *Recorder) Reset() { r.sum, r.ops = sum{}, r.ops[:0] }
+func (r *Recorder) Reset() { r.sum, r.ops, r.content = sum{}, r.ops[:0], r.content[:0] }
 
 func (r *Recorder) section(kind uint64, content []byte) error {
-	r.ops = wire.AppendBytes(binary.AppendUvarint(r.ops, kind), content)
+	r.ops, r.content = wire.AppendBytes(binary.AppendUvarint(r.ops, kind), content), r.content[:0]
 	if len(r.ops)+8 > store.MaxValue {
 		return fmt.Errorf("the block's inverse ops take %d bytes, more than the limit of %d", len(r.ops), store.MaxValue)
 	}
 	return nil
 }
 
-// Displaced records the changes to b since m, with the values that they displaced.
-func (r *Recorder) Displaced(b *state.Buffer, m state.Mark) error {
-	r.content = r.content[:0]
-	err := b.Changes(m, func(key, before, after []byte) {
-		r.change(key, before, after)
-		size := uint64(len(before))
-		if before != nil {
-			size++
-		}
-		r.content = append(binary.AppendUvarint(wire.AppendBytes(r.content, key), size), before...)
-	})
-	if err != nil {
-		return err
+// Change records that the current part has changed a row. A nil value is an absent one.
+func (r *Recorder) Change(key, before, after []byte) {
+	r.change(key, before, after)
+	size := uint64(len(before))
+	if before != nil {
+		size++
 	}
-	return r.section(displacedSection, r.content)
+	r.content = append(binary.AppendUvarint(wire.AppendBytes(r.content, key), size), before...)
 }
 
-// A WrongRow is a row that a hand-written inverse left as it should not. A nil
-// value is an absent one.
-type WrongRow struct{ Key, Want, Got []byte }
+// Displaced ends a part that is taken back by restoring the values that it displaced.
+func (r *Recorder) Displaced() error { return r.section(displacedSection, r.content) }
 
-// Own records the changes to b since m, with the backend's own inverse. It
-// first tries that with apply, and returns a row that was not restored, if any.
-func (r *Recorder) Own(b *state.Buffer, m state.Mark, inverse []byte, apply func([]byte) error) (*WrongRow, error) {
-	if err := b.Changes(m, r.change); err != nil {
-		return nil, err
-	}
-	if err := r.section(ownSection, inverse); err != nil {
-		return nil, err
-	}
-	defer b.Revert(b.Mark())
-	if err := apply(bytes.Clone(r.ops[len(r.ops)-len(inverse):])); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrWrongInverse, err)
-	}
-	var wrong *WrongRow
-	err := b.Changes(m, func(key, want, got []byte) {
-		if wrong == nil || bytes.Compare(key, wrong.Key) < 0 {
-			wrong = &WrongRow{key, want, got}
-		}
-	})
-	return wrong, err
+// Own ends a part that is taken back by its own inverse.
+func (r *Recorder) Own(inverse []byte) error { return r.section(ownSection, inverse) }
+
+// A State is the rows that [Undo] takes a block back in.
+type State interface {
+	// Set gives a row a value, or deletes it if that is nil.
+	Set(key, value []byte)
+	// ApplyInverse runs the hand-written inverse of a part of the backend.
+	ApplyInverse(part int, inverse []byte) error
+	// Changes calls yield for each row that those two have changed.
+	Changes(yield func(key, before, after []byte)) error
 }
 
-// Undo takes e's block back in b, which holds the state at that block, and
-// fails unless what really changed cancels the block's checksum. Own applies
-// the hand-written inverse of a part. After an error b is of no more use.
-func (e Entry) Undo(from store.Reader, b *state.Buffer, own func(part int, inverse []byte) error) error {
+// Undo takes e's block back in s, which holds the state at that block. It fails
+// unless what really changed cancels the block's checksum.
+func Undo(from store.Reader, e Entry, s State) error {
 	record, err := from.Get(store.Inverse, rowKey(opsRow, e.number))
 	if err != nil {
 		return err
 	}
-	m := b.Mark()
-	if err := applyOps(wire.Unseal(record, e.number), b, own); err != nil {
+	if err := applyOps(wire.Unseal(record, e.number), s); err != nil {
 		return fmt.Errorf("block %s: its inverse ops: %w", e.Point, err)
 	}
 	total := summer{sum: e.sum}
-	if err := b.Changes(m, total.change); err != nil {
+	if err := s.Changes(total.change); err != nil {
 		return err
 	}
 	if total.sum != (sum{}) {
 		return fmt.Errorf("block %s: %w, so something else has written to its rows: restore a backup, or reset", e.Point, ErrMismatch)
 	}
-	b.Keep()
 	return nil
 }
 
-func applyOps(ops wire.Reader, b *state.Buffer, own func(part int, inverse []byte) error) error {
+func applyOps(ops wire.Reader, to State) error {
 	type section struct {
 		kind    uint64
 		content []byte
@@ -158,9 +137,9 @@ func applyOps(ops wire.Reader, b *state.Buffer, own func(part int, inverse []byt
 	for part := len(sections) - 1; part >= 0 && err == nil; part-- {
 		switch s := sections[part]; s.kind {
 		case displacedSection:
-			err = restore(wire.Read(s.content), b)
+			err = restore(wire.Read(s.content), to)
 		case ownSection:
-			err = own(part, s.content)
+			err = to.ApplyInverse(part, s.content)
 		default:
 			err = wire.ErrDamaged
 		}
@@ -168,7 +147,7 @@ func applyOps(ops wire.Reader, b *state.Buffer, own func(part int, inverse []byt
 	return err
 }
 
-func restore(rows wire.Reader, b *state.Buffer) error {
+func restore(rows wire.Reader, to State) error {
 	for rows.More() {
 		key := rows.Bytes()
 		var value []byte
@@ -178,7 +157,7 @@ func restore(rows wire.Reader, b *state.Buffer) error {
 		if len(key) < state.PrefixSize {
 			return wire.ErrDamaged
 		}
-		b.Set(b.Row(key), value)
+		to.Set(key, value)
 	}
 	return rows.End()
 }

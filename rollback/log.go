@@ -1,116 +1,88 @@
 package rollback
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/store"
 )
 
 // A Log is the writer's picture of the column: the entries that it will hold
-// after the next commit. One that is pruned before then is never written.
+// after the next commit. An entry that is pruned before then is never written.
 type Log struct {
-	base    chain.Point
-	first   uint64
-	entries []Entry
-	staged  [][]byte // the ops of the newest entries, which are in no batch yet
-	bytes   int      // of staged
-	stored  Span     // after the last batch
+	trail  chain.Trail
+	first  uint64        // the number of the oldest entry
+	staged []stagedEntry // the newest entries, which are in no batch yet
+	bytes  int           // of staged
+	stored Span          // after the last batch
 }
 
-// entryOverhead is about what an entry takes in a batch beyond its ops.
-const entryOverhead = 256
+type stagedEntry struct {
+	Entry
+	ops []byte
+}
 
-// Load reads the entries of a span. The next batch prunes all but the newest keep.
-func Load(from store.Reader, s Span, keep int) (*Log, error) {
-	l := &Log{base: s.Base, stored: s}
-	err := s.Walk(from, func(e Entry) bool {
-		l.entries = append(l.entries, e)
-		return true
-	})
-	if err != nil {
-		return nil, err
-	}
-	slices.Reverse(l.entries)
-	l.first = s.end() - uint64(len(l.entries))
-	l.Prune(keep)
-	return l, nil
+// size returns about how many bytes the entry takes in a batch.
+func (e *stagedEntry) size() int { return len(e.ops) + 256 }
+
+// Load reads the points of a span, and fails if one of them is damaged.
+func Load(from store.Reader, s Span) (*Log, error) {
+	points, err := s.Points(from)
+	return &Log{trail: chain.NewTrail(points), first: s.First, stored: s}, err
 }
 
 // Span returns the bounds of the log, for the cursor.
 func (l *Log) Span() Span {
-	return Span{Base: l.base, Tip: l.Tip(), First: l.first, Count: uint64(len(l.entries))}
+	return Span{Base: l.trail.Oldest(), Tip: l.Tip(), First: l.first, Count: uint64(l.trail.Depth())}
 }
 
 // Tip returns the newest point.
-func (l *Log) Tip() chain.Point {
-	if len(l.entries) == 0 {
-		return l.base
-	}
-	return l.entries[len(l.entries)-1].Point
-}
+func (l *Log) Tip() chain.Point { return l.trail.Tip() }
 
-// Below returns the entry n blocks below the tip.
-func (l *Log) Below(n int) Entry { return l.entries[len(l.entries)-1-n] }
-
-// Points returns those that a rollback can reach, the tip first.
-func (l *Log) Points() []chain.Point {
-	points := make([]chain.Point, 0, len(l.entries)+1)
-	for _, e := range slices.Backward(l.entries) {
-		points = append(points, e.Point)
-	}
-	return append(points, l.base)
-}
+// Points returns the points that a rollback can reach, the tip first.
+func (l *Log) Points() []chain.Point { return l.trail.Points() }
 
 // Depth returns how many entries a rollback to p takes back.
 func (l *Log) Depth(p chain.Point) (int, error) {
-	if p == l.base {
-		return len(l.entries), nil
+	if depth, ok := l.trail.Find(p); ok {
+		return depth, nil
 	}
-	if !l.base.IsOrigin() && (p.IsOrigin() || p.Slot < l.base.Slot) {
+	if p.IsOrigin() || p.Slot < l.trail.Oldest().Slot {
 		return 0, l.Span().TooDeep()
 	}
-	i, ok := slices.BinarySearchFunc(l.entries, p.Slot, func(e Entry, slot uint64) int { return cmp.Compare(e.Point.Slot, slot) })
-	if !ok || l.entries[i].Point != p {
-		return 0, l.Span().NotHeld()
-	}
-	return len(l.entries) - 1 - i, nil
+	return 0, l.Span().NotHeld()
 }
 
 // Push adds the entry of a followed block, whose changes r has recorded.
 func (l *Log) Push(p chain.Point, meta map[string]string, r *Recorder) {
-	number := l.first + uint64(len(l.entries))
-	l.entries = append(l.entries, Entry{Point: p, Meta: meta, number: number, sum: r.sum})
-	ops := wire.Seal(append(make([]byte, 0, len(r.ops)+8), r.ops...), number)
-	l.staged = append(l.staged, ops)
-	l.bytes += len(ops) + entryOverhead
+	number := l.first + uint64(l.trail.Depth())
+	e := stagedEntry{
+		Entry{Point: p, Meta: meta, number: number, sum: r.sum},
+		wire.Seal(append(make([]byte, 0, len(r.ops)+8), r.ops...), number),
+	}
+	l.trail.Push(p)
+	l.staged = append(l.staged, e)
+	l.bytes += e.size()
 }
 
 // Pop removes the newest n entries. None may be staged.
-func (l *Log) Pop(n int) { l.entries = l.entries[:len(l.entries)-n] }
+func (l *Log) Pop(n int) { l.trail.Pop(n) }
 
-// Prune drops all but the newest keep entries, and reports whether it had to.
+// Prune drops all but the newest keep entries, and reports whether there were more.
 func (l *Log) Prune(keep int) bool {
-	drop := len(l.entries) - keep
-	if drop <= 0 {
-		return false
-	}
-	l.base, l.first = l.entries[drop-1].Point, l.first+uint64(drop)
-	clear(l.entries[:drop])
-	l.entries = l.entries[drop:]
+	drop := max(0, l.trail.Depth()-keep)
+	l.trail.Prune(keep)
+	l.first += uint64(drop)
 	for len(l.staged) > keep {
-		l.bytes -= len(l.staged[0]) + entryOverhead
-		l.staged[0], l.staged = nil, l.staged[1:]
+		l.bytes -= l.staged[0].size()
+		l.staged[0], l.staged = stagedEntry{}, l.staged[1:]
 	}
-	return true
+	return drop > 0
 }
 
 // Skip moves the tip on to a restored block, from which there is no way back.
 func (l *Log) Skip(p chain.Point) {
 	l.Prune(0)
-	l.base = p
+	l.trail = chain.NewTrail([]chain.Point{p})
 }
 
 // Staged returns about how many bytes the next batch holds.
@@ -122,17 +94,17 @@ func (l *Log) Take() []store.Write {
 	was, now := l.stored, l.Span()
 	var writes []store.Write
 	for _, row := range [...]byte{opsRow, pointRow} {
-		for n := was.First; n < min(was.end(), now.First); n++ {
+		for n := was.First; n < min(was.end(), now.First); n++ { // pruned
 			writes = append(writes, store.Write{Key: rowKey(row, n)})
 		}
-		for i, e := range l.entries[len(l.entries)-len(l.staged):] {
-			value := l.staged[i]
+		for _, e := range l.staged {
+			value := e.ops
 			if row == pointRow {
 				value = e.encode()
 			}
 			writes = append(writes, store.Write{Key: rowKey(row, e.number), Value: value})
 		}
-		for n := now.end(); n < was.end(); n++ {
+		for n := now.end(); n < was.end(); n++ { // popped
 			writes = append(writes, store.Write{Key: rowKey(row, n)})
 		}
 	}

@@ -109,6 +109,30 @@ func (s Span) Walk(from store.Reader, yield func(Entry) bool) error {
 	return err
 }
 
+// Until walks down from the tip to the first point that stop accepts, or else to the
+// base. It returns that point, and the entries after it, newest first.
+func (s Span) Until(from store.Reader, stop func(chain.Point) bool) (p chain.Point, later []Entry, err error) {
+	p = s.Base
+	err = s.Walk(from, func(e Entry) bool {
+		if stop(e.Point) {
+			p = e.Point
+			return false
+		}
+		later = append(later, e)
+		return true
+	})
+	return p, later, err
+}
+
+// Points returns the stored entries' points, newest first, and then the base.
+func (s Span) Points(from store.Reader) (points []chain.Point, err error) {
+	err = s.Walk(from, func(e Entry) bool {
+		points = append(points, e.Point)
+		return true
+	})
+	return append(points, s.Base), err
+}
+
 // TooDeep returns [ErrTooDeep] with the span's bounds.
 func (s Span) TooDeep() error { return fmt.Errorf("%w, which reaches back to %s", ErrTooDeep, s.Base) }
 

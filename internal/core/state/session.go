@@ -8,12 +8,11 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// MaxKey is the longest encoded key of a table.
-const MaxKey = 1024
+// maxKey is backend.MaxKey: the longest encoded key of a table.
+const maxKey = 1024
 
 // A Session is one use of the tables by a backend or a reader. It remembers its
-// first error, so that none can be ignored. backend.Tx and backend.View are
-// defined as Session, which gives them its fields but not its methods.
+// first error, so that none can be ignored.
 type Session struct {
 	layout *Layout
 	rows   rows    // nil outside Begin and End
@@ -30,6 +29,21 @@ type Session struct {
 	key       [128]byte
 	value     []byte
 }
+
+// A Handle is embedded in backend.Tx and backend.View. It has no exported methods,
+// so their users cannot reach the session.
+type Handle struct{ session *Session }
+
+func (h *Handle) attach(s *Session) { h.session = s }
+
+// Attach points h, a new Tx or View, at s, and returns it.
+func Attach[H interface{ attach(*Session) }](h H, s *Session) H {
+	h.attach(s)
+	return h
+}
+
+// SessionOf returns the session that h was attached to.
+func SessionOf(h Handle) *Session { return h.session }
 
 type rows interface {
 	Get(key []byte) ([]byte, error)
@@ -48,8 +62,9 @@ func (c column) Scan(r store.Range, yield func(key, value []byte) bool) error {
 	return c.from.Scan(store.State, r, yield)
 }
 
-// NewSession returns a session that can be begun and ended any number of times.
-func NewSession(l *Layout) *Session { return &Session{layout: l} }
+// NewSession returns a session that can be begun and ended any number of times. A
+// view of it says that it is at p.
+func NewSession(l *Layout, p chain.Point) *Session { return &Session{layout: l, point: p} }
 
 // Begin starts a use of b.
 func (s *Session) Begin(b *Buffer) { s.rows, s.buffer = b, b }
@@ -60,20 +75,18 @@ func (s *Session) BeginUncached(b *Buffer) { s.rows = uncached{b} }
 // BeginRead starts a use of r that only reads.
 func (s *Session) BeginRead(r store.Reader) { s.rows = column{r} }
 
-// SetPoint records which point's state a view reads.
-func (s *Session) SetPoint(p chain.Point) { s.point = p }
-
 // SpillWith has commit called whenever the buffer is full, until End.
 func (s *Session) SpillWith(commit func() error) { s.spill = commit }
 
-// End returns the metadata that was set, and the first error.
-func (s *Session) End() (meta map[string]string, err error) {
-	meta, err = s.meta, s.err
+// End ends the use. Any table operation panics until the next one begins.
+func (s *Session) End() {
 	s.rows, s.buffer, s.meta, s.err, s.spill, s.pinned = nil, nil, nil, nil, nil, 0
-	return meta, err
 }
 
-// Point returns the point given to SetPoint.
+// Meta returns the metadata that was set.
+func (s *Session) Meta() map[string]string { return s.meta }
+
+// Point returns the point given to [NewSession].
 func (s *Session) Point() chain.Point { return s.point }
 
 // Err returns the first error.
@@ -128,7 +141,7 @@ func (s *Session) Value() []byte {
 }
 
 // Fits reports whether a row can have this key. Any other key is absent.
-func Fits(key []byte) bool { return len(key) <= PrefixSize+MaxKey }
+func Fits(key []byte) bool { return len(key) <= PrefixSize+maxKey }
 
 // Get returns the value of key, and nil if it has none or after an error.
 func (s *Session) Get(t *Table, key []byte) []byte {
@@ -166,7 +179,7 @@ func (s *Session) Scan(t *Table, r store.Range, yield func(key, value []byte) bo
 // Hold returns the row of key for a Set that must follow, if ok.
 func (s *Session) Hold(t *Table, key []byte) (row Row, ok bool) {
 	if !Fits(key) {
-		s.fail(t, fmt.Errorf("a key of %d bytes is longer than the limit of %d: store a hash of it", len(key)-PrefixSize, MaxKey))
+		s.fail(t, fmt.Errorf("a key of %d bytes is longer than the limit of %d: store a hash of it", len(key)-PrefixSize, maxKey))
 	}
 	if s.err != nil {
 		return 0, false
