@@ -98,10 +98,13 @@ func (r *Runner[B]) take(records []store.Write) func() {
 	return func() {
 		defer close(f.done)
 		start := time.Now()
-		if err := r.writer.Commit(store.Batch{store.State: state.Sorted(rows), store.Inverse: inverse}); err != nil {
+		if err := store.CommitAs(r.writer, store.Batch{store.State: state.Sorted(rows), store.Inverse: inverse}, label(commit.Tip)); err != nil {
 			f.err = fmt.Errorf("commit at %s: %w", commit.Tip, err)
 		}
 		commit.Took = time.Since(start)
 		r.landed(commit, f.err)
 	}
 }
+
+// label names a commit for the store, which repeats it if the commit is ever lost.
+func label(tip chain.Point) string { return "block " + tip.String() }

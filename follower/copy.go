@@ -39,7 +39,7 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 			return err
 		}
 		at = h.span.Tip
-		return w.Commit(store.Batch{store.State: {h.write(), {Key: identityKey, Value: identity}}})
+		return store.CommitAs(w, store.Batch{store.State: {h.write(), {Key: identityKey, Value: identity}}}, label(at))
 	})
 	return at, err
 }

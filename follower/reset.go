@@ -28,7 +28,7 @@ func Reset(ctx context.Context, s store.Store) error {
 	if err := wipe(ctx, w, 0, Identity{}); err != nil {
 		return err
 	}
-	return w.Commit(store.Batch{store.State: {{Key: headKey}}})
+	return store.CommitAs(w, store.Batch{store.State: {{Key: headKey}}}, "a reset")
 }
 
 // MoveStart corrects the start of a database that holds no block yet, and keeps the
@@ -65,7 +65,7 @@ func wipe(ctx context.Context, w store.Writer, window int, id Identity) error {
 	record, checksum, err := id.write()
 	err = cmp.Or(err, ctx.Err())
 	if err == nil {
-		err = w.Commit(store.Batch{store.State: {head{phase: Unfinished, window: window, identity: checksum}.write(), record}})
+		err = store.CommitAs(w, store.Batch{store.State: {head{phase: Unfinished, window: window, identity: checksum}.write(), record}}, "a wipe")
 	}
 	if err == nil {
 		err = w.Clear(ctx, store.Inverse, store.Range{})
