@@ -52,6 +52,11 @@ func (r *Run[B]) compare(n *node[B], state State) error {
 		return err
 	}
 	if !n.seen {
+		if n.digest != nil && *n.digest != state.digest() {
+			want, _ := Restore(r.ctx, r.setup.New, n.chain()) // only to show which rows differ
+			return n.changedSince(Diff(want, state))
+		}
+		defer r.kept.add(n) // last, as it may drop the parent's state
 		if n.parent != nil && n.parent.state.Equal(state) {
 			state = n.parent.state
 		}
@@ -67,10 +72,7 @@ func (r *Run[B]) compare(n *node[B], state State) error {
 	if n.state.Equal(state) {
 		return nil
 	}
-	return &Failure{
-		Kind: Diverged, Rows: Diff(n.state, state),
-		What: fmt.Sprintf("the state at %s is not what it was %s", Name(n.block.Point()), after(n.step)),
-	}
+	return n.changedSince(Diff(n.state, state))
 }
 
 func after(step int) string {

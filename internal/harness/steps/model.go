@@ -67,6 +67,8 @@ type node[B any] struct {
 	seen  bool
 	step  int // how many steps had been taken then
 	state State
+	// digest is that of a state which was seen, but dropped to save memory.
+	digest *uint64
 	// meta is not nil once the block has been seen with a rollback point.
 	meta map[string]string
 }

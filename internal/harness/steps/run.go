@@ -49,6 +49,7 @@ type Run[B any] struct {
 	staged  []Step[B]  // the Forwards since
 	path    []*node[B] // from the origin to the tip
 	checked bool       // since the last step
+	kept    keptStates[B]
 }
 
 // Play gives play a run on a new database, which is gone when Play returns. A
