@@ -23,7 +23,7 @@ import (
 // again, while a database that has lost files is never replaced by an empty one.
 // It has a third name while [Erase] is removing the engine's files.
 const (
-	lockFile    = "chainfollow.lock"
+	lockFile    = files.Lock
 	markerFile  = "chainfollow.engine"
 	pendingFile = "chainfollow.engine.new"
 	erasingFile = "chainfollow.engine.old"

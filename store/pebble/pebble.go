@@ -7,7 +7,6 @@ package pebble
 import (
 	"context"
 	"errors"
-	"os"
 	"runtime"
 	"syscall"
 
@@ -31,12 +30,12 @@ func Open(path string) (store.Store, error) {
 // Engine returns the engine, for [store.Open].
 func Engine() store.Engine {
 	return store.Engine{Name: name, Open: func(ctx context.Context, dir string, mode store.Mode) (store.Store, error) {
-		folder, err := os.Stat(dir)
+		inPlace, err := files.Watch(dir)
 		if err != nil {
 			return nil, err
 		}
 		db, err := proof.Open(ctx, dir, mode, func(mode store.Mode) (proof.Engine, error) {
-			return open(&disk{FS: vfs.Default, inPlace: func() error { return files.InPlace(dir, dir, folder) }}, dir, mode)
+			return open(&disk{FS: vfs.Default, inPlace: inPlace}, dir, mode)
 		})
 		if err != nil {
 			return nil, err

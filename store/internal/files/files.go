@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 )
 
-// Receipt is the name of the file that remembers the newest commit.
-const Receipt = "chainfollow.commit"
+// The names of files beside the engine's own.
+const (
+	Lock    = "chainfollow.lock"   // is open and locked while the database is
+	Receipt = "chainfollow.commit" // remembers the newest commit
+)
 
 // ErrDamaged is exported by package store.
 var ErrDamaged = errors.New("the database is damaged")
@@ -22,14 +26,21 @@ func Damaged(cause error) error {
 	return fmt.Errorf("%w (%s): restore a backup, or empty it with reset --yes and sync again", ErrDamaged, line)
 }
 
-// InPlace fails unless path, which is dir or a file in it, still leads to the file
-// that info describes. That file must be open, or another could take its number.
-func InPlace(dir, path string, info fs.FileInfo) error {
-	now, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !os.SameFile(now, info) {
-		return fmt.Errorf("the database's folder %q was removed, moved or replaced while in use: check what is there now, then start again", dir)
+// Watch returns a function that fails once dir no longer leads to the folder that
+// is locked now, or its files have been removed. That costs one stat.
+func Watch(dir string) (inPlace func() error, err error) {
+	path := filepath.Join(dir, Lock) // as it is open, no new file can pass for it
+	locked, err := os.Stat(path)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return func() error {
+		now, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !os.SameFile(now, locked) {
+			return fmt.Errorf("the database's folder %q was removed, moved or replaced while in use: check what is there now, then start again", dir)
+		}
+		return err
+	}, nil
 }
 
 // Sync returns once the files and folders are on disk.

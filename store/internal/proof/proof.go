@@ -17,6 +17,7 @@ import (
 	"errors"
 
 	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/internal/files"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
 
@@ -50,8 +51,9 @@ type database struct {
 	newest mark
 	// empty is set for a database that has just been made.
 	empty bool
-	// receipt is nil for a reader, and on a test's file system.
+	// These are nil for a reader, and on a test's file system.
 	receipt *receipt
+	inPlace func() error
 }
 
 // Open opens and checks the database in dir. It calls open to read before it
@@ -64,7 +66,10 @@ func Open(ctx context.Context, dir string, mode store.Mode, open func(store.Mode
 	if mode == store.Read {
 		return d, nil
 	}
-	if d.receipt, err = keepReceipt(dir, d.newest); err != nil {
+	if d.inPlace, err = files.Watch(dir); err == nil {
+		d.receipt, err = keepReceipt(dir, d.newest)
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
@@ -127,7 +132,10 @@ func (d *database) Writer(context.Context) (guard.Writer, error) { return d, nil
 // Check fails once the folder's path leads elsewhere. The engine goes by that
 // path, and would damage whatever database has been put there.
 func (d *database) Check() error {
-	err := d.receipt.inPlace()
+	if d.inPlace == nil {
+		return nil
+	}
+	err := d.inPlace()
 	if err != nil {
 		d.engine.Abandon()
 	}
@@ -157,7 +165,7 @@ func (d *database) write(change Change, label string) error {
 	// flushed the log. A first stamp that skips the log comes after them in the
 	// engine's index of tables, so none of them can be lost while it is there.
 	if d.newest.commits() == 0 && !d.empty {
-		if err := d.stampAndWrite(Change{Ingest: true}, "the state before this version's first commit"); err != nil {
+		if err := d.stampAndWrite(Change{Ingest: true}, "the state from before commits were numbered"); err != nil {
 			return err
 		}
 	}

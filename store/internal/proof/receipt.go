@@ -22,11 +22,7 @@ import (
 // It is overwritten after each commit, so it is never ahead of the database. It is
 // not synced, which would double the cost of a commit, so after a power loss it
 // may be behind. Its fixed size fits one sector, and needs no room on a full disk.
-type receipt struct {
-	dir  string
-	file *os.File
-	info fs.FileInfo
-}
+type receipt struct{ file *os.File }
 
 const paddedMark = countsSize + maxLabel
 
@@ -77,11 +73,12 @@ func keepReceipt(dir string, m mark) (*receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &receipt{dir: dir, file: file}
-	if r.info, err = file.Stat(); err == nil {
+	r := &receipt{file}
+	before, err := file.Stat()
+	if err == nil {
 		err = r.write(m)
 	}
-	if err == nil && r.info.Size() < int64(paddedMark) {
+	if err == nil && before.Size() < int64(paddedMark) {
 		err = files.Sync(path, dir) // or a power loss could look like damage
 	}
 	if err != nil {
@@ -97,14 +94,6 @@ func (r *receipt) write(m mark) error {
 	b := m.appendTo(make([]byte, 0, paddedMark+4))[:paddedMark]
 	_, err := r.file.WriteAt(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), 0)
 	return err
-}
-
-// inPlace fails unless the receipt's path still leads to the open file.
-func (r *receipt) inPlace() error {
-	if r == nil {
-		return nil
-	}
-	return files.InPlace(r.dir, r.file.Name(), r.info)
 }
 
 func (r *receipt) close() error {
