@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"github.com/chainfollow/chainfollow/chain"
 )
 
 // No error in this file repeats a value, since a misplaced one may be a secret.
@@ -149,9 +146,6 @@ func numberFlag[N int | int64 | uint64](f *pflag.FlagSet, value *N, name string,
 	f.Var(&parsed{parse: func(text string) error {
 		n, err := strconv.ParseUint(text, 10, 64)
 		if err != nil || n < uint64(least) || n > uint64(most) {
-			if uint64(most) == math.MaxUint64 {
-				return wantError("a whole number, 0 or more")
-			}
 			return wantError(fmt.Sprintf("a whole number from %d to %d, with no unit", least, most))
 		}
 		*value = N(n)
@@ -159,19 +153,27 @@ func numberFlag[N int | int64 | uint64](f *pflag.FlagSet, value *N, name string,
 	}}, name, usage)
 }
 
-func untilFlag(f *pflag.FlagSet, until *chain.Until) {
+// A numberOrWord is the value of a flag that takes a number, or one of a few words.
+type numberOrWord struct {
+	number uint64
+	word   string // empty for a number
+	given  bool
+}
+
+// declare adds the flag. Want says what it takes, for an error.
+func (v *numberOrWord) declare(f *pflag.FlagSet, name, usage string, want wantError, words ...string) {
 	f.Var(&parsed{parse: func(text string) error {
-		slot, err := strconv.ParseUint(text, 10, 64)
+		number, err := strconv.ParseUint(text, 10, 64)
 		switch {
-		case text == "head":
-			*until = chain.UntilHead()
 		case err == nil:
-			*until = chain.UntilSlot(slot)
+			*v = numberOrWord{number: number, given: true}
+		case slices.Contains(words, text):
+			*v = numberOrWord{word: text, given: true}
 		default:
-			return wantError("a slot, or head")
+			return want
 		}
 		return nil
-	}}, "until", "stop at this `slot`, or with \"head\" once caught up (default: never)")
+	}}, name, usage)
 }
 
 const mebibyte = 1 << 20

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,8 +23,9 @@ type followCommand struct {
 	*app
 	options follower.Options
 	engine  string
-	from    fromFlag
 	server  serverFlags
+
+	from, until, confirmations numberOrWord
 
 	listener net.Listener // nil without --listen
 	job      job
@@ -52,38 +52,29 @@ only --db and the nodes. Stop it at any moment: the next run goes on from there.
 		choiceFlag(cmd, &a.kind, "chain", "`kind` of chain, for a new database", a.kinds()...)
 	}
 	a.engineFlag(cmd, &c.engine, "`engine` of a new database, by default the first that is built in")
-	c.from.declare(f)
+	c.from.declare(f, "from", "first `slot` of a new database, or \"head\" for the newest (default: the chain's first)",
+		"a whole number, 0 or more, or head", "head")
 	numberFlag(f, &c.options.Window, "window", 1, follower.MaxWindow,
 		fmt.Sprintf("how many `blocks` can be taken back (default: as before, at first %d)", follower.DefaultWindow))
-	untilFlag(f, &c.options.Until)
+	c.until.declare(f, "until", "stop at this `slot`, or with \"head\" once caught up (default: never)", "a slot, or head", "head")
 	memoryFlag(cmd, &c.options.Memory)
 	f.BoolVar(&c.options.Resync, "resync", false, "wipe the database and sync again after a fork deeper than the window")
 	a.withSource(cmd)
 	c.server.declare(f, "")
-	f.AddFlagSet(paceFlags(&c.options)) // which leaves a program's own flags of those names alone
+	f.AddFlagSet(c.paceFlags()) // which leaves a program's own flags of those names alone
 	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
-		a.endless.Store(c.options.Until == chain.Until{})
+		a.endless.Store(!c.until.given)
 		return c.run(ctx)
 	})
 }
 
 // paceFlags say how closely the head is followed.
-func paceFlags(o *follower.Options) *pflag.FlagSet {
+func (c *followCommand) paceFlags() *pflag.FlagSet {
 	f := pflag.NewFlagSet("", pflag.ContinueOnError)
-	f.Var(&parsed{parse: func(text string) error {
-		blocks, err := strconv.ParseUint(text, 10, 64)
-		switch {
-		case text == "finalized":
-			o.Confirmations = chain.Finalized()
-		case err == nil:
-			o.Confirmations = chain.ConfirmedBy(blocks)
-		default:
-			return wantError("a number of blocks, or finalized")
-		}
-		return nil
-	}}, "confirmations", "stay this many `blocks` behind the head, or with \"finalized\" at the newest final block (default 0)")
+	c.confirmations.declare(f, "confirmations", "stay this many `blocks` behind the head, or with \"finalized\" at the newest final block (default 0)",
+		"a number of blocks, or finalized", "finalized")
 	f.Var(&parsed{parse: func(text string) (err error) {
-		if o.PollInterval, err = time.ParseDuration(text); err != nil || o.PollInterval < time.Millisecond {
+		if c.options.PollInterval, err = time.ParseDuration(text); err != nil || c.options.PollInterval < time.Millisecond {
 			return wantError("a duration of 1ms or more, such as 2s")
 		}
 		return nil
@@ -97,8 +88,17 @@ func memoryFlag(cmd *cobra.Command, mebibytes *int) {
 }
 
 func (c *followCommand) run(ctx context.Context) (err error) {
-	if until, ok := c.options.Until.Slot(); ok && until < c.from.slot {
+	switch {
+	case c.until.word == "head":
+		c.options.Until = chain.UntilHead()
+	case c.until.given && c.until.number < c.from.number:
 		return errors.New("--until is below --from")
+	case c.until.given:
+		c.options.Until = chain.UntilSlot(c.until.number)
+	}
+	c.options.Confirmations = chain.ConfirmedBy(c.confirmations.number)
+	if c.confirmations.word == "finalized" {
+		c.options.Confirmations = chain.Finalized()
 	}
 	if c.server.address != "" {
 		if c.listener, err = c.server.listen(ctx); err != nil {

@@ -4,51 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync/atomic"
-
-	"github.com/spf13/pflag"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
 )
 
-// A fromFlag is --from: a slot, or the chain's head.
-type fromFlag struct {
-	slot        uint64
-	head, given bool
-}
-
-func (from *fromFlag) declare(f *pflag.FlagSet) {
-	f.Var(&parsed{parse: func(text string) error {
-		slot, err := strconv.ParseUint(text, 10, 64)
-		*from = fromFlag{slot: slot, head: text == "head", given: true}
-		if err != nil && !from.head {
-			return wantError("a whole number, 0 or more, or head")
-		}
-		return nil
-	}}, "from", "first `slot` of a new database, or \"head\" for the newest (default: the chain's first)")
-}
-
 // chooseStart returns the slot at which the source is to start. That differs from
 // the database's own only while the database holds no block.
 func (c *followCommand) chooseStart(ctx context.Context, status follower.Status) (uint64, error) {
 	isNew, stored := status.Chain == chain.Identity{}, status.Chain.Start
+	fromHead := c.from.word == "head"
 	switch {
-	case isNew && c.from.head:
+	case isNew && fromHead:
 		return c.findHead(ctx, status.Identity)
 	case isNew:
-		return c.from.slot, nil
+		return c.from.number, nil
 	case !c.from.given:
 		return stored, nil
-	case status.Tip.IsOrigin() && c.from.head:
+	case status.Tip.IsOrigin() && fromHead:
 		// The head of an earlier run stays the start, or a restart would skip blocks.
 		// A start that the chain has not reached was a mistake.
 		head, err := c.findHead(ctx, status.Identity)
 		return min(stored, head), err
 	case status.Tip.IsOrigin():
-		return c.from.slot, nil
-	case c.from.head, c.from.slot == stored:
+		return c.from.number, nil
+	case fromHead, c.from.number == stored:
 		return stored, nil
 	}
 	return stored, c.checkSameFirstBlock(ctx, status.Identity)
@@ -80,7 +61,7 @@ func (c *followCommand) findHead(ctx context.Context, stored follower.Identity) 
 // checkSameFirstBlock refuses a --from that differs from the database's start, unless
 // no block lies between the two: on a chain that begins at 1, both 0 and 1 mean that.
 func (c *followCommand) checkSameFirstBlock(ctx context.Context, stored follower.Identity) error {
-	lower, higher := min(c.from.slot, stored.Chain.Start), max(c.from.slot, stored.Chain.Start)
+	lower, higher := min(c.from.number, stored.Chain.Start), max(c.from.number, stored.Chain.Start)
 	var first uint64
 	err := c.explore(ctx, stored, lower, chain.Request{}, func(e bareEvent) error {
 		first = e.Slot
