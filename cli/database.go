@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,12 +117,15 @@ func hasState(status follower.Status) error {
 	}
 }
 
-// storedJob makes the backend that a database was built with.
-func (a *app) storedJob(status follower.Status) (job, error) {
-	if err := hasState(status); err != nil {
-		return nil, err
+// storedJob makes the backend that a database was built with, and returns the
+// database's status.
+func (a *app) storedJob(s store.Store) (job, follower.Status, error) {
+	status, err := follower.Inspect(s)
+	if err = cmp.Or(err, hasState(status)); err != nil {
+		return nil, status, err
 	}
-	return a.newJob(status.Identity, status.Chain.Start)
+	j, err := a.newJob(status.Identity, status.Chain.Start)
+	return j, status, err
 }
 
 func (a *app) engineFlag(cmd *cobra.Command, engine *string, usage string) {

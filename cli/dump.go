@@ -28,7 +28,7 @@ command lists the tables.`,
 	}
 	return a.onDatabase(cmd, func(ctx context.Context, args []string) error {
 		return a.read(ctx, func(s store.Store, status follower.Status) error {
-			j, err := a.storedJob(status)
+			j, _, err := a.storedJob(s)
 			if err != nil {
 				return err
 			}

@@ -32,11 +32,7 @@ func (a *app) rollback() *cobra.Command {
 }
 
 func (a *app) rollBackTo(ctx context.Context, s store.Store, to numberOrWord) error {
-	status, err := follower.Inspect(s)
-	if err != nil {
-		return err
-	}
-	j, err := a.storedJob(status)
+	j, status, err := a.storedJob(s)
 	if err != nil {
 		return err
 	}

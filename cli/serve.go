@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/chainfollow/chainfollow/cli/api"
-	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -103,11 +102,7 @@ and stop beside it at any time.`,
 			s = a.giveWayToWriters(ctx, s)
 		}
 		defer s.Close()
-		status, err := follower.Inspect(s)
-		if err != nil {
-			return err
-		}
-		j, err := a.storedJob(status)
+		j, _, err := a.storedJob(s)
 		if err != nil {
 			return err
 		}

@@ -55,23 +55,18 @@ disk as a first sync.`,
 // a snapshot would keep old rows on disk, and a lock would keep a follower out.
 func (c *verifyCommand) run(ctx context.Context) error {
 	c.node.thorough = true // or the replay would miss what the follower has missed
-	err := c.read(ctx, func(_ store.Store, status follower.Status) (err error) {
-		c.built = status
-		c.job, err = c.storedJob(status)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := c.job.makeSource(); err != nil {
-		return err
-	}
-	if _, err := c.job.identify(ctx); err != nil {
-		return err
-	}
 	// A database that is off the chain altogether shows now, not after the replay.
-	err = c.read(ctx, func(s store.Store, status follower.Status) error {
-		_, err := c.meet(ctx, s, status)
+	err := c.read(ctx, func(s store.Store, status follower.Status) (err error) {
+		if c.job, c.built, err = c.storedJob(s); err != nil {
+			return err
+		}
+		if err := c.job.makeSource(); err != nil {
+			return err
+		}
+		if _, err := c.job.identify(ctx); err != nil {
+			return err
+		}
+		_, err = c.meet(ctx, s, status)
 		return err
 	})
 	if err != nil {
