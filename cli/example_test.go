@@ -1,6 +1,12 @@
 package cli_test
 
 import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+
 	"github.com/spf13/pflag"
 
 	"github.com/chainfollow/chainfollow/backend"
@@ -58,4 +64,41 @@ func ExampleIndex() {
 		},
 	}
 	cli.Main(cli.Program{Name: "counter", Engines: []store.Engine{pebble.Engine()}, Indexers: []cli.Indexer{index}})
+}
+
+// oneBlock is a chain of a single block.
+type oneBlock struct{ block chain.Block[evm.Block] }
+
+func (oneBlock) Identity(context.Context) (chain.Identity, error) {
+	return chain.Identity{Kind: "example", ID: "1"}, nil
+}
+
+func (s oneBlock) Stream(_ context.Context, _ chain.Request, emit func(...chain.Event[evm.Block]) error) error {
+	return emit(chain.Forward(s.block, "", 0))
+}
+
+// A test runs commands without a process of their own.
+func ExampleProgram_Run() {
+	block := chain.Block[evm.Block]{Slot: 1, Hash: "\xa1", Body: evm.Block{Logs: make([]evm.Log, 3)}}
+	program := cli.Program{
+		Name:    "counter",
+		Engines: []store.Engine{pebble.Engine()},
+		Indexers: []cli.Indexer{cli.Index[evm.Block]{
+			Backend: counter,
+			NoRPC:   true,
+			Source:  func(cli.Setup) (chain.Source[evm.Block], error) { return oneBlock{block}, nil },
+		}},
+	}
+	db, err := os.MkdirTemp("", "counter-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(db)
+	for _, args := range [][]string{{"follow", "--db", db, "--until", "head"}, {"dump", "--db", db, "log_counts"}} {
+		fmt.Println("exit status", program.Run(context.Background(), args, os.Stdout, io.Discard))
+	}
+	// Output:
+	// exit status 0
+	// {"key":"0x0000000000000000000000000000000000000000","value":3}
+	// exit status 0
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -110,35 +109,37 @@ func TestInternalErrorsGoToTheLogAlone(t *testing.T) {
 }
 
 func TestStuckReadsTimeOutAndPileUpNoWork(t *testing.T) {
-	t.Parallel()
-	stuck := make(chan struct{})
-	s := start(t, 2, api.Config{
-		Limits: api.Limits{Timeout: 2 * time.Second, Reads: 1, PastReads: 1},
+	var stuck chan struct{}
+	c := api.Config{
+		Limits: api.Limits{Reads: 1, PastReads: 1},
 		Routes: []api.Route{route("/stuck", func() error {
 			<-stuck
 			return nil
 		})},
+	}
+	inBubble(t, 2, c, func(t *testing.T, s *server) {
+		stuck = make(chan struct{})
+		tip := s.follow(put("", "a"))
+		assert.Equal(t, "503 timeout", s.get("/stuck?confirmations=1").refusal())
+		assert.Equal(t, "503 busy", s.get("/tables?confirmations=1").refusal())
+		assert.Equal(t, 200, s.get("/tables?at=%s", text(tip)).status, "the tip does not queue with the past")
+
+		assert.Equal(t, "503 timeout", s.get("/stuck").refusal())
+		assert.Equal(t, "503 busy", s.get("/tables").refusal())
+		assert.Equal(t, 200, s.get("/readyz").status, "a busy server is not a sick one")
+
+		close(stuck)
+		assert.Equal(t, 200, s.get("/tables?confirmations=1").status)
 	})
-	tip := s.follow(put("", "a"))
-	assert.Equal(t, "503 timeout", s.get("/stuck?confirmations=1").refusal())
-	assert.Equal(t, "503 busy", s.get("/tables?confirmations=1").refusal())
-	assert.Equal(t, 200, s.get("/tables?at=%s", text(tip)).status, "the tip does not queue with the past")
-
-	assert.Equal(t, "503 timeout", s.get("/stuck").refusal())
-	assert.Equal(t, "503 busy", s.get("/tables").refusal())
-	assert.Equal(t, 200, s.get("/readyz").status, "a busy server is not a sick one")
-
-	close(stuck)
-	assert.Equal(t, 200, s.get("/tables?confirmations=1").status)
 }
 
 func TestAConnectionThatSendsNoRequestIsClosed(t *testing.T) {
-	t.Parallel()
-	s := start(t, 2, api.Config{Limits: api.Limits{Timeout: 2 * time.Second}})
-	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
-	require.NoError(t, err)
-	defer conn.Close()
-	require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
-	_, err = io.ReadAll(conn)
-	assert.NoError(t, err)
+	inBubble(t, 2, api.Config{}, func(t *testing.T, s *server) {
+		conn, err := s.dial(t.Context(), "", "")
+		require.NoError(t, err)
+		defer conn.Close()
+		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+		_, err = io.ReadAll(conn)
+		assert.NoError(t, err)
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -133,43 +134,38 @@ func TestAStreamSaysWhyItEnds(t *testing.T) {
 }
 
 func TestAnIdleStreamBeatsOutlivesTheTimeoutAndEndsAtShutdown(t *testing.T) {
-	t.Parallel()
-	s := start(t, 3, api.Config{Limits: api.Limits{Timeout: 2 * time.Second, Heartbeat: 2100 * time.Millisecond}})
-	l := s.listen("", "")
-	s.expect(l, "rollback", chain.Point{})
-	assert.Empty(t, l.next().kind)
-	assert.Empty(t, l.next().kind)
-	s.stop()
-	for l.next().kind != "closed" {
-		continue
-	}
-	assert.NoError(t, l.lines.Err(), "the stream was cut, not ended")
+	inBubble(t, 3, api.Config{}, func(t *testing.T, s *server) {
+		l := s.listen("", "")
+		s.expect(l, "rollback", chain.Point{})
+		for range 3 {
+			assert.Empty(t, l.next().kind)
+		}
+		go s.stop() // a pipe has no buffer, so the end has to be read as it is sent
+		assert.Equal(t, "closed", l.next().kind)
+		assert.NoError(t, l.lines.Err(), "the stream was cut, not ended")
+	})
 }
 
-// clog commits more than a connection buffers.
-func (s *server) clog() {
-	for range 32 {
-		s.follow(put(strings.Repeat("x", 1<<20)))
-	}
-}
+// clog commits more than a client buffers.
+func (s *server) clog() { s.follow(put(strings.Repeat("x", 1<<20))) }
 
 func TestAClientThatStopsReadingIsDroppedAndSlowsNobody(t *testing.T) {
-	t.Parallel()
-	s := start(t, 100, api.Config{Limits: api.Limits{Streams: 1, Timeout: 2 * time.Second}})
-	require.Equal(t, 200, s.listen("", "").StatusCode)
-	assert.Equal(t, "503 busy", s.get("/events").refusal())
-	s.clog()
-	require.Eventually(t, func() bool {
-		response, err := s.client.Head(s.url + "/events")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	}, patience, 50*time.Millisecond)
+	inBubble(t, 100, api.Config{Limits: api.Limits{Streams: 1}}, func(t *testing.T, s *server) {
+		require.Equal(t, 200, s.listen("", "").StatusCode)
+		s.clog()
+		assert.Equal(t, "503 busy", s.get("/events").refusal())
+		time.Sleep(api.DefaultLimits().Timeout + time.Second)
+		assert.Equal(t, 200, s.listen("", "").StatusCode)
+	})
 }
 
 func TestShutdownDoesNotWaitForAClientThatStopsReading(t *testing.T) {
-	s := start(t, 100, api.Config{Limits: api.Limits{Timeout: time.Hour}})
-	s.clog()
-	l := s.listen("from=origin", "")
-	s.expect(l, "rollback", chain.Point{})
-	require.True(t, l.lines.Scan(), "the server has begun on the large events")
-	s.stop()
+	inBubble(t, 100, api.Config{Limits: api.Limits{Timeout: time.Hour}}, func(t *testing.T, s *server) {
+		s.clog()
+		s.expect(s.listen("from=origin", ""), "rollback", chain.Point{})
+		synctest.Wait() // until the server is stuck in the large event
+		began := time.Now()
+		s.stop()
+		assert.Less(t, time.Since(began), 2*time.Second)
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -68,6 +69,7 @@ type server struct {
 	*api.Handler
 	*follower.Runner[script]
 	url    string
+	dial   dialFunc
 	client *http.Client
 	stop   func()
 	router routers.Router
@@ -80,17 +82,59 @@ func start(t testing.TB, window int, c api.Config) *server {
 
 // startOn opens no writer if window is 0.
 func startOn(t testing.TB, db store.Store, window int, c api.Config) *server {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	return serveOn(t, l, new(net.Dialer).DialContext, db, window, c)
+}
+
+// inBubble runs a test on a fake clock, with a server whose connections are pipes.
+func inBubble(t *testing.T, window int, c api.Config, test func(*testing.T, *server)) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+		test(t, serveOn(t, l, l.dial, memory.New(), window, c))
+	})
+}
+
+type pipeListener struct {
+	conns   chan net.Conn
+	closed  chan struct{}
+	closing sync.Once
+}
+
+func (*pipeListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 80} }
+
+func (l *pipeListener) Close() error {
+	l.closing.Do(func() { close(l.closed) })
+	return nil
+}
+
+func (l *pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
+	near, far := net.Pipe()
+	l.conns <- far
+	return near, nil
+}
+
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func serveOn(t testing.TB, l net.Listener, dial dialFunc, db store.Store, window int, c api.Config) *server {
 	t.Helper()
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
-	s := &server{TB: t, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128}}}
+	s := &server{TB: t, dial: dial, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128, DialContext: dial}}}
 	var err error
 	if window > 0 {
 		s.Runner, err = follower.Open(t.Context(), db, scripted, follower.Config{Window: window})
 		require.NoError(t, err)
 	}
 	s.Handler, err = api.New(db, scripted, c)
-	require.NoError(t, err)
-	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	s.url = "http://" + l.Addr().String()
 	ctx, cancel := context.WithCancel(context.Background())
