@@ -40,8 +40,8 @@ func (a *app) verify() *cobra.Command {
 		Short: "Check a database against a fresh replay of the chain",
 		Long: `It replays the canonical chain up to the database's tip into a scratch database,
 prints each row that differs as a line of JSON, and fails if there is one. It
-changes nothing, and a follower may run meanwhile. It takes as much time and
-disk as a first sync.`,
+changes nothing, and a follower may run meanwhile. It takes the disk of a first
+sync, and can take much longer, as it asks in ways that a node cannot cut short.`,
 		Example: "  $0 verify --db data" + a.exampleRPC(),
 	}
 	cmd.Flags().StringVar(&c.scratchIn, "scratch", "", "`folder` to make the scratch database in (default: that for temporary files)")
