@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -140,7 +141,9 @@ func TestAnIdleStreamBeatsOutlivesTheTimeoutAndEndsAtShutdown(t *testing.T) {
 		for range 3 {
 			assert.Empty(t, l.next().kind)
 		}
-		go s.stop() // a pipe has no buffer, so the end has to be read as it is sent
+		var stopping sync.WaitGroup
+		defer stopping.Wait()
+		stopping.Go(s.stop) // a pipe has no buffer, so the end has to be read as it is sent
 		assert.Equal(t, "closed", l.next().kind)
 		assert.NoError(t, l.lines.Err(), "the stream was cut, not ended")
 	})
