@@ -28,8 +28,8 @@ func (n *nodeFlags) declare(f *pflag.FlagSet) {
 	f.StringArrayVar(&n.urls, "rpc", nil, "`URL` of a node; repeat it for failover, the preferred node first")
 	f.StringArrayVar(&n.headers, "header", nil, "HTTP `header` for every node, as \"Name: value\"; may be repeated")
 	f.Float64Var(&n.rate, "rate", 0, "most `requests` a second to each node (default: no cap)")
-	f.DurationVar(&n.timeout, "rpc-timeout", 0, "how long a node may be silent during a request (default 30s)")
-	numberFlag(f, &n.maxReply, "max-reply", 1, 1<<20, "size of the largest reply to accept, in `MiB` (default 256)")
+	f.DurationVar(&n.timeout, "rpc-timeout", 0, "how long a reply may make no progress (default 30s)")
+	numberFlag(f, &n.maxReply, "max-reply", 1, 1<<20, "size of the largest reply to accept, in `MiB` (default 128)")
 	n.switches = map[string]bool{}
 	for _, s := range chain.Switches() {
 		if f.Lookup(s.Name) != nil { // the program has a flag of that name, and handles it itself
