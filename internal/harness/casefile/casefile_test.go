@@ -91,7 +91,7 @@ func TestBodiesThatWouldBeLostAreRefused(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	for _, name := range []string{"fork", "registry"} {
-		sample, err := os.ReadFile("../../sim/scenario/testdata/" + name + ".yaml")
+		sample, err := os.ReadFile("../../../sim/scenario/testdata/" + name + ".yaml")
 		require.NoError(f, err)
 		f.Add(sample)
 	}
