@@ -87,6 +87,12 @@ func TestBatchLearnsTheLimit(t *testing.T) {
 			}
 			return array(items)
 		}},
+		"past the limit": {3, func(items []string) (int, string) {
+			for i := 3; i < len(items); i++ {
+				items[i] = failure(i+1, -32000, "enough")
+			}
+			return array(items)
+		}},
 		"empty array": {1, func([]string) (int, string) { return array(nil) }},
 		"on every item": {3, func(items []string) (int, string) {
 			for i := range items {

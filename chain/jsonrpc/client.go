@@ -131,7 +131,7 @@ func parseURL(text string) (*url.URL, error) {
 }
 
 func newClient(cfg chain.RPC, u *url.URL) *Client {
-	timeout := cmp.Or(cfg.Timeout, defaultTimeout)
+	timeout := min(cmp.Or(cfg.Timeout, defaultTimeout), math.MaxInt64/totalTimeouts) // so that its multiples do not overflow
 	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"chainfollow"}}
 	for name, values := range cfg.Header {
 		header[http.CanonicalHeaderKey(name)] = slices.Clone(values)

@@ -3,6 +3,7 @@ package jsonrpc
 import (
 	"context"
 	"io"
+	"math"
 	"net/http"
 	"runtime"
 	"strings"
@@ -135,4 +136,8 @@ func TestMemoryOfAHugeReply(t *testing.T) {
 func TestAnnouncedSizeIsRefusedUnread(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "250000000") })
 	require.ErrorIs(t, ask(t, connect(t, chain.RPC{}, url)), ErrTooLarge)
+}
+
+func TestLongestTimeout(t *testing.T) {
+	require.NoError(t, ask(t, connect(t, chain.RPC{Timeout: math.MaxInt64}, serve(t, always(200, okReply)))))
 }

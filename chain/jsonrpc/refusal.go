@@ -24,8 +24,8 @@ const (
 	methodRefused         // the method is served only outside batches
 )
 
-// untilRefused returns how many of a batch's calls come before the first that
-// failed only because it was in the batch, or an error if there are none.
+// untilRefused returns how many of a batch's calls come before the first whose
+// method must go alone. It fails if there are none, or if the batch was too large.
 func (c *Client) untilRefused(ctx context.Context, calls []Call) (int, error) {
 	tried := map[string]bool{} // each method once, since every call may fail in its own words
 	for i, call := range calls {
@@ -44,10 +44,10 @@ func (c *Client) untilRefused(ctx context.Context, calls []Call) (int, error) {
 		}
 		switch {
 		case found == unjudged || found == callFailed:
-		case i > 0:
-			return i, nil
 		case found == sizeRefused:
 			return 0, refusedError{failure}
+		case i > 0:
+			return i, nil
 		default:
 			return 0, fmt.Errorf("%w: %w", ErrBatchRefused, failure)
 		}
