@@ -1,5 +1,11 @@
 // Package chain describes a blockchain as a stream of events, and adapts nodes
 // that only answer questions to that stream.
+//
+// A few words recur. The tip is the follower's newest block, and a head is a node's. The
+// window is how many blocks the follower can take back, and its trail is the points that
+// it can roll back to. A span is a range of slots to fetch, and a run the blocks that
+// come back. An endpoint is one listed node, and the leader is the one with the highest
+// head on the branch that is being followed.
 package chain
 
 import (

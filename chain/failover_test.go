@@ -165,7 +165,7 @@ func TestRetries(t *testing.T) {
 	bubble(t, "a block that is not ready is no ill health for some seconds", func(t *testing.T) {
 		n := newNode("a", c).failing(fetching(func(context.Context, chain.Span) error { return chain.ErrNotReady }))
 		r := rigAt(t, c.Back(1)).start(n)
-		r.pass(9 * time.Second)
+		r.pass(7 * time.Second)
 		assert.NoError(t, r.report().Err)
 		r.pass(2 * time.Second)
 		assert.ErrorIs(t, r.report().Err, chain.ErrNotReady)

@@ -3,6 +3,8 @@ package chain_test
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -18,6 +20,9 @@ import (
 // bubble also fails if a goroutine outlives it, which rules out leaks.
 
 const window = 10
+
+// ages is several times as long as anything that the poller waits for.
+const ages = 5 * time.Minute
 
 var (
 	identity = chain.Identity{Kind: "model", ID: "one"}
@@ -39,11 +44,14 @@ type node struct {
 }
 
 type behavior struct {
-	chain   sourcetest.Chain
-	id      chain.Identity
-	latency time.Duration
-	weight  int
-	boast   uint64
+	chain      sourcetest.Chain
+	id         chain.Identity
+	latency    time.Duration
+	weight     int
+	boast      uint64
+	finalBelow uint64
+	// orphanAt is a slot whose block names no parent.
+	orphanAt uint64
 	// hidesPruning leaves the earliest block out of its status.
 	hidesPruning bool
 	// fault, if set, may fail or delay each call. Only a fetch has a span.
@@ -129,12 +137,19 @@ func (n *node) Identity(ctx context.Context) (chain.Identity, error) {
 
 func (n *node) Status(ctx context.Context) (chain.Status, error) {
 	b, err := n.enter(ctx, "status", chain.Span{})
-	status := chain.Status{Head: b.chain.Head().Point(), First: b.chain.Genesis().Slot}
+	status := chain.Status{Head: b.chain.Head().Point(), First: b.chain.Genesis().Slot, FinalBelow: b.finalBelow}
 	status.Head.Slot += b.boast
 	if !b.hidesPruning {
 		status.Earliest = b.chain.Earliest()
 	}
 	return status, err
+}
+
+func (b behavior) header(block sourcetest.Block) chain.Header {
+	if block.Slot == b.orphanAt {
+		block.Parent = ""
+	}
+	return block.Header
 }
 
 func (b behavior) has(slot uint64) error {
@@ -153,7 +168,7 @@ func (n *node) Header(ctx context.Context, slot uint64) (chain.Header, error) {
 		err = b.has(slot)
 	}
 	block, _ := b.chain.From(slot)
-	return block.Header, err
+	return b.header(block), err
 }
 
 func (n *node) Fetch(ctx context.Context, span chain.Span) (run chain.Run[string], err error) {
@@ -164,11 +179,15 @@ func (n *node) Fetch(ctx context.Context, span chain.Span) (run chain.Run[string
 	if err != nil {
 		return run, err
 	}
+	return b.run(span), nil
+}
+
+func (b behavior) run(span chain.Span) (run chain.Run[string]) {
 	run.Through = min(span.To, b.chain.Head().Slot)
 	for block, ok := b.chain.From(span.From); ok && block.Slot <= run.Through; {
 		next, more := b.chain.From(block.Slot + 1)
 		if !span.Sparse || block.Data != "" || len(run.Blocks) == 0 || !more || next.Slot > run.Through {
-			run.Blocks = append(run.Blocks, chain.Fetched[string]{Header: block.Header, Body: block.Data})
+			run.Blocks = append(run.Blocks, chain.Fetched[string]{Header: b.header(block), Body: block.Data})
 			if run.Bytes += b.weight; run.Bytes >= span.MaxBytes {
 				run.Through = block.Slot
 			}
@@ -178,7 +197,7 @@ func (n *node) Fetch(ctx context.Context, span chain.Span) (run chain.Run[string
 	if b.edit != nil {
 		b.edit(&run)
 	}
-	return run, nil
+	return run
 }
 
 // A rig is a follower that checks each event, and what its streams have told it.
@@ -187,6 +206,8 @@ type rig struct {
 	t     *testing.T
 	id    chain.Identity
 	until chain.Until
+	// tune, if set, may change the request.
+	tune func(*chain.Request)
 	// during, if set, runs inside emit.
 	during func([]chain.Event[string])
 
@@ -196,6 +217,20 @@ type rig struct {
 	mu     sync.Mutex
 	events []chain.Event[string]
 	health chain.Health
+	log    strings.Builder
+}
+
+// Write takes the stream's log.
+func (r *rig) Write(line []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.Write(line)
+}
+
+func (r *rig) warnings() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.String()
 }
 
 func bubble(t *testing.T, name string, test func(t *testing.T)) {
@@ -234,7 +269,10 @@ func (r *rig) start(nodes ...*node) *rig { return r.open(source(chain.PollOption
 
 func (r *rig) open(src chain.Source[string]) *rig {
 	req := r.Request(r.id)
-	req.Until = r.until
+	req.Until, req.Log = r.until, slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	if r.tune != nil {
+		r.tune(&req)
+	}
 	req.Report = func(h chain.Health) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -288,6 +326,19 @@ func (r *rig) pass(d time.Duration) {
 		require.Failf(r.t, "the stream ended", "at %s with %v", r.Tip(), err)
 	case <-time.After(d):
 	}
+}
+
+// mine adds a block to c so many times, with a pause before each, and has nodes serve it.
+func (r *rig) mine(c sourcetest.Chain, times int, pause time.Duration, nodes ...*node) sourcetest.Chain {
+	r.t.Helper()
+	for range times {
+		r.pass(pause)
+		c = c.Grow(1)
+		for _, n := range nodes {
+			n.serve(c)
+		}
+	}
+	return c
 }
 
 // reaches waits for the tip to be c's head, and returns how long that took.

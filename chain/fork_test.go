@@ -170,11 +170,6 @@ func TestForksAmongEndpoints(t *testing.T) {
 		r.pass(time.Minute)
 		assert.Empty(t, r.seen())
 	})
-	bubble(t, "the one behind decides once the other is unreachable", func(t *testing.T) {
-		c := blocks(50)
-		other := c.Back(5).Grow(3)
-		rigAt(t, c).start(newNode("a", c).failing(down), newNode("b", other)).reaches(other)
-	})
 	bubble(t, "two on branches of one length do not pull it to and fro", func(t *testing.T) {
 		c := blocks(50)
 		r := rigAt(t, c).start(newNode("a", c.Back(2).Grow(2)), newNode("b", c))
@@ -206,20 +201,17 @@ func TestAForkDeeperThanTheWindow(t *testing.T) {
 		}
 		return nil
 	})
-	throttled := func(context.Context, string, chain.Span) error { return chain.Retry(errDown, time.Hour) }
 	for name, test := range map[string]struct {
 		nodes    []*node
 		noResync string
 	}{
-		"on the only endpoint":    {nodes: []*node{newNode("a", theirs)}},
-		"on a shorter branch":     {nodes: []*node{newNode("a", theirs.Back(25))}},
-		"on all that are up":      {nodes: []*node{newNode("a", ours).failing(down), newNode("b", theirs), newNode("c", theirs.Back(3))}},
-		"with one archive":        {nodes: []*node{newNode("a", theirs.Prune(20)), newNode("b", theirs.Back(1))}},
-		"that another denies":     {[]*node{newNode("a", theirs), newNode("b", ours)}, "b still has the block"},
-		"that another cannot see": {[]*node{newNode("a", theirs), newNode("b", ours.Back(30))}, "b is too far behind"},
-		"with another throttled":  {[]*node{newNode("a", theirs), newNode("b", ours).failing(throttled)}, "b limits requests"},
-		"with the start pruned":   {[]*node{newNode("a", theirs.Prune(20))}, "block 1 has been pruned, and the earliest available is 20"},
-		"with only its header":    {[]*node{newNode("a", theirs).failing(noBodies)}, "block 1 has been pruned"},
+		"on the only endpoint":  {nodes: []*node{newNode("a", theirs)}},
+		"on a shorter branch":   {nodes: []*node{newNode("a", theirs.Back(25))}},
+		"on all of three":       {nodes: []*node{newNode("a", theirs.Back(1)), newNode("b", theirs), newNode("c", theirs.Back(3))}},
+		"that one has pruned":   {nodes: []*node{newNode("a", theirs.Prune(45)), newNode("b", theirs)}},
+		"with one archive":      {nodes: []*node{newNode("a", theirs.Prune(20)), newNode("b", theirs.Back(1))}},
+		"with the start pruned": {[]*node{newNode("a", theirs.Prune(20))}, "block 1 has been pruned, and the earliest available is 20"},
+		"with only its header":  {[]*node{newNode("a", theirs).failing(noBodies)}, "block 1 has been pruned"},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			r := rigAt(t, ours).start(test.nodes...)
@@ -227,6 +219,7 @@ func TestAForkDeeperThanTheWindow(t *testing.T) {
 			require.ErrorAs(t, r.result(), &fork)
 			assert.Equal(t, ours.Back(window).Head().Point(), fork.Oldest)
 			assert.Empty(t, r.seen())
+			assert.Equal(t, test.noResync == "", fork.MayResync)
 			if test.noResync == "" {
 				assert.NoError(t, fork.NoResync)
 			} else {
@@ -244,6 +237,17 @@ func TestAForkDeeperThanTheWindow(t *testing.T) {
 		var fork *chain.DeepForkError
 		require.ErrorAs(t, r.start(n.serve(c.Back(51).Grow(60))).result(), &fork)
 		assert.Equal(t, uint64(50), fork.Oldest.Slot)
+	})
+	bubble(t, "is never what a node or a Map function claims", func(t *testing.T) {
+		claim := &chain.DeepForkError{MayResync: true}
+		for _, src := range []chain.Source[string]{
+			source(chain.PollOptions{}, newNode("a", ours).with(failingBlock(8, chain.Fatal(claim)))),
+			chain.Map(source(chain.PollOptions{}, newNode("a", ours)), failingAt(8, func(block) error { return claim })),
+		} {
+			err := newRig(t, ours).open(src).result()
+			assert.ErrorContains(t, err, claim.Error())
+			assert.NotErrorAs(t, err, new(*chain.DeepForkError))
+		}
 	})
 	bubble(t, "is not what another chain at the same address is", func(t *testing.T) {
 		n := newNode("a", ours)

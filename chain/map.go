@@ -1,109 +1,173 @@
 package chain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
-
-	"github.com/chainfollow/chainfollow/internal/poll"
+	"sync"
+	"time"
 )
 
-// Map returns src with each body replaced by what fn makes of its block. It is
-// the place to decode, and to ask the node for more, so that backends stay pure.
+// Map returns src with each body replaced by what fn makes of its block. It is the
+// place to decode, and to ask the node for more, so that backends stay pure.
 //
-// Fn is called concurrently, out of order, and perhaps more than once for a
-// block. If src comes from [Poll], it runs in the prefetch pool, and [NodeOf]
-// gives it the node that served the block. No timeout is set on it.
+// Fn is called for eight blocks at a time, out of order, and perhaps more than once for
+// a block. No timeout is set on it. If src is or wraps a source from [Poll], [NodeOf]
+// gives fn a node that has the block, and after an error fn is tried with each other one.
 //
-// An error that comes from [Retry] or is [ErrNotReady] is retried with the
-// poller's backoff, and a [*PrunedError] moves on to another endpoint. Any other
-// error stops the stream and names the block, after the blocks before it have
-// been delivered. In each case the block is first fetched again, so an error on
-// a block that has been orphaned meanwhile is forgotten with it.
+// An error that comes from [Retry] or is [ErrNotReady] is retried with the poller's
+// backoff. Any other error stops the stream and names the block, after the blocks before
+// it have been delivered. The block is first fetched again, so an error on one that has
+// been orphaned meanwhile is forgotten with it.
 func Map[A, B any](src Source[A], fn func(context.Context, Block[A]) (B, error)) Source[B] {
-	p, ok := src.(*poller[A])
-	if !ok {
-		return &mapped[A, B]{Source: src, fn: fn}
-	}
-	out := &poller[B]{opts: p.opts}
-	for _, e := range p.endpoints {
-		out.endpoints = append(out.endpoints, endpoint[B]{peer: e.peer, fetch: mapFetch(e, fn)})
-	}
-	return out
+	return &mapped[A, B]{Source: src, fn: fn}
 }
 
-type mapFunc[A, B any] = func(context.Context, Block[A]) (B, error)
+type mapped[A, B any] struct {
+	Source[A]
+	fn func(context.Context, Block[A]) (B, error)
+}
 
-func mapFetch[A, B any](e endpoint[A], fn mapFunc[A, B]) fetchFunc[B] {
-	return func(ctx context.Context, span Span, observe func(Call)) (Run[B], error) {
-		// With an error, in may still hold the blocks before the one that failed.
-		in, err := e.fetch(ctx, span, observe)
-		out := Run[B]{Blocks: make([]Fetched[B], 0, len(in.Blocks)), Through: in.Through, Bytes: in.Bytes}
-		ctx = context.WithValue(ctx, nodeKey{}, e.node)
-		for _, b := range in.Blocks {
-			body, err := mapBlock(ctx, fn, b)
-			if err != nil {
-				out.Through = 0
-				return out, err
-			}
-			out.Blocks = append(out.Blocks, Fetched[B]{Header: b.Header, Body: body})
+// errReopen ends the inner stream. A source cannot tell of a fork while its emit is
+// busy, so it is opened again at the follower's tip, and shows what the chain holds now.
+var errReopen = errors.New("the block has to be fetched again")
+
+func (m *mapped[A, B]) Stream(ctx context.Context, req Request, emit func(...Event[B]) error) error {
+	if err := req.check(); err != nil {
+		return err
+	}
+	s := &mapStream[A, B]{req: req, emit: emit, trail: NewTrail(req.Points), began: time.Now()}
+	s.mapper.fn = m.fn
+	inner := s.mapper.collectNodes(ctx)
+	req.Report = s.passHealth
+	for {
+		reopen := false
+		err := m.Source.Stream(inner, req, func(events ...Event[A]) error {
+			err := s.deliver(ctx, events)
+			reopen = err == errReopen //nolint:errorlint // that of a Map around this one is not ours
+			return err
+		})
+		if !reopen || s.emitFailed || ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), err)
 		}
-		return out, err
+		req.Points = s.trail.Points()
 	}
 }
 
-// mapRetries is how often a Map function is tried again before its block is
-// fetched again, which costs more but shows whether it is still on the chain.
-const mapRetries = 3
+// A mapStream is one call of Stream on a mapped source.
+type mapStream[A, B any] struct {
+	mapper     mapper[A, B]
+	req        Request
+	emit       func(...Event[B]) error
+	emitFailed bool
+	trail      Trail
+	began      time.Time
 
-func mapBlock[A, B any](ctx context.Context, fn mapFunc[A, B], b Fetched[A]) (B, error) {
-	for failures := 0; ; failures++ {
-		body, err := protect(ctx, fn, Block[A]{Slot: b.Slot, Hash: b.Hash, Body: b.Body})
-		if err == nil {
-			return body, nil
+	// failing is the block that failed last, failures how often it has, and unusable
+	// runs while no outage is to blame for that.
+	failing  Point
+	failures int
+	failedAt time.Time
+	unusable stopwatch
+	refused  bool // it has failed with an error that will not pass
+	log      obstacleLog
+
+	mu     sync.Mutex
+	health Health // the inner source's
+	err    error  // what holds this stream back
+}
+
+// deliver maps and emits a batch, and retries the blocks that fail.
+func (s *mapStream[A, B]) deliver(ctx context.Context, events []Event[A]) error {
+	batch := newMapBatch[A, B](events)
+	for {
+		failure, err := batch.run(ctx, &s.mapper, s.pass, s.slow)
+		if failure == nil || err != nil {
+			return err
 		}
-		retry, ok := errors.AsType[*RetryError](err)
-		if !ok || retry.After > 0 || failures == mapRetries || !sleep(ctx, poll.Backoff(failures)) {
-			return body, &mapError{header: b.Header, err: err}
+		if err := s.retry(ctx, failure, batch.next().Irreversible(s.req.Window)); err != nil {
+			return err
 		}
 	}
 }
 
-// protect calls fn. It runs on a goroutine of the source's, where its caller
-// could not recover from a panic.
-func protect[A, B any](ctx context.Context, fn mapFunc[A, B], b Block[A]) (body B, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	if err := ctx.Err(); err != nil {
-		return body, err
+func (s *mapStream[A, B]) pass(events []Event[B]) error {
+	if err := s.emit(events...); err != nil {
+		s.emitFailed = true
+		return err
 	}
-	return fn(ctx, b)
+	for _, e := range events {
+		Track(&s.trail, e, s.req.Window)
+	}
+	s.heldBack(Point{}, "", nil)
+	return nil
 }
 
-// A mapError is a Map function's error on a block.
-type mapError struct {
-	header Header
-	err    error
+func (s *mapStream[A, B]) slow(block Point) {
+	s.heldBack(block, "", fmt.Errorf("block %s: the Map function has not returned after %s", block, reportAfter))
 }
 
-func (e *mapError) Error() string { return fmt.Sprintf("block %s: %v", e.header.Point(), e.err) }
-func (e *mapError) Unwrap() error { return e.err }
+// mapRetries is how often a function is tried before its block is fetched again, which
+// costs more but shows whether the block is still on the chain.
+const mapRetries = 4
 
-// passing reports whether the function asked to be tried again.
-func (e *mapError) passing() bool {
-	_, retry := errors.AsType[*RetryError](e.err)
-	return retry || errors.Is(e.err, ErrNotReady)
+// retry waits until the block that has failed may be tried again, or returns why not.
+func (s *mapStream[A, B]) retry(ctx context.Context, f *mapError, irreversible bool) error {
+	if f.block != s.failing {
+		s.failing, s.failures, s.failedAt, s.unusable, s.refused = f.block, 0, time.Now(), stopwatch{}, false
+	}
+	now := time.Since(s.began)
+	switch f.outlook {
+	case willNotPass:
+		if s.refused {
+			return f
+		}
+		s.refused = true
+		return errReopen
+	case mayPass:
+		s.unusable.start(now)
+		if s.req.Until != (Until{}) && now-s.unusable.since >= giveUpAfter {
+			return errGaveUp(f.block.Slot, f)
+		}
+	case willPass:
+		s.unusable.stop()
+	}
+	pause := max(backoff(s.failures), f.retryAfter)
+	if time.Since(s.failedAt)+pause > shortOutage {
+		s.heldBack(f.block, f.node, f)
+	}
+	s.failures++
+	switch {
+	case !sleep(ctx, pause):
+		return ctx.Err()
+	case s.failures%mapRetries == 0 && !irreversible:
+		return errReopen
+	}
+	return nil
 }
 
-type nodeKey struct{}
+// heldBack adds a cause to what the inner source reports, or takes it away.
+func (s *mapStream[A, B]) heldBack(block Point, node string, cause error) {
+	if cause == nil && !s.log.logged.running {
+		return
+	}
+	s.log.note(s.req.logger(), time.Since(s.began), block.Slot, node, cause)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = cause
+	s.report()
+}
 
-// NodeOf returns the node that served the block for which a [Map] function was
-// given ctx, if that node is an N.
-func NodeOf[N any](ctx context.Context) (node N, ok bool) {
-	node, ok = ctx.Value(nodeKey{}).(N)
-	return node, ok
+func (s *mapStream[A, B]) passHealth(h Health) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.health = h
+	s.report()
+}
+
+func (s *mapStream[A, B]) report() {
+	if s.req.Report != nil {
+		s.req.Report(Health{Head: s.health.Head, Err: cmp.Or(s.err, s.health.Err)})
+	}
 }

@@ -3,6 +3,7 @@ package chain_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -140,24 +141,101 @@ func testMap(t *testing.T, wrap func(chain.Source[string]) chain.Source[string])
 	})
 }
 
-func TestMapAsksTheNodeThatServedTheBlock(t *testing.T) {
-	bubble(t, "and another if that one has pruned the answer", func(t *testing.T) {
-		c := blocks(100)
-		src := chain.Map(source(chain.PollOptions{}, newNode("a", c), newNode("archive", c)),
-			func(ctx context.Context, b block) (string, error) {
-				n, ok := chain.NodeOf[*node](ctx)
-				if !ok {
-					return "", errors.New("no node")
-				}
-				if n.name == "a" && b.Slot < 60 {
-					return "", &chain.PrunedError{Slot: b.Slot}
-				}
-				return n.name, nil
-			})
-		r := newRig(t, c)
+// asking returns a function that gives each block the name of the node that fault accepts.
+func asking(fault func(n *node, b block) error) mapper {
+	return func(ctx context.Context, b block) (string, error) {
+		n, ok := chain.NodeOf[*node](ctx)
+		if !ok {
+			return "", errors.New("no node")
+		}
+		return n.name, fault(n, b)
+	}
+}
+
+func TestMapAsksTheNodes(t *testing.T) {
+	c := blocks(100)
+	open := func(r *rig, fn mapper, nodes ...*node) *rig {
 		r.Data = nil
-		r.open(src).reaches(c)
-		assert.Equal(t, "archive", r.seen()[58].Body)
-		assert.Equal(t, "a", r.seen()[99].Body)
+		return r.open(chain.Map(opaque{source(chain.PollOptions{}, nodes...)}, fn))
+	}
+	onlyArchive := func(refusal error) mapper {
+		return asking(func(n *node, b block) error {
+			if n.name != "archive" && b.Slot < 60 {
+				return refusal
+			}
+			return nil
+		})
+	}
+	for name, refusal := range map[string]error{"has pruned the answer": &chain.PrunedError{Slot: 1}, "refuses in any words": errDecode} {
+		bubble(t, "the one that served the block, and another if that "+name, func(t *testing.T) {
+			r := open(newRig(t, c), onlyArchive(refusal), newNode("a", c), newNode("archive", c))
+			assert.Less(t, r.reaches(c), time.Second)
+			assert.Equal(t, "archive", r.seen()[58].Body)
+			assert.Equal(t, "a", r.seen()[99].Body)
+		})
+	}
+	bubble(t, "a refusal waits for one that is down, however long", func(t *testing.T) {
+		archive := newNode("archive", c).failing(down)
+		r := newRig(t, c)
+		r.until = chain.UntilHead()
+		open(r, onlyArchive(errDecode), newNode("a", c), archive).pass(ages)
+		assert.ErrorIs(t, r.report().Err, errDecode)
+		assert.Contains(t, r.warnings(), `held back" block=1 endpoint=a`)
+		archive.failing(nil)
+		require.NoError(t, r.result())
+		assert.Equal(t, c.Head().Point(), r.Tip())
+	})
+	bubble(t, "an error of the function's own waits for no node", func(t *testing.T) {
+		r := open(newRig(t, c), failingAt(7, func(block) error { return errDecode }), newNode("a", c), newNode("b", c).failing(down))
+		assert.ErrorIs(t, r.result(), errDecode)
+	})
+	bubble(t, "a refusal by all stops the stream", func(t *testing.T) {
+		r := open(newRig(t, c), onlyArchive(errDecode), newNode("a", c), newNode("b", c))
+		assert.ErrorIs(t, r.result(), errDecode)
+	})
+	bubble(t, "never one on another branch", func(t *testing.T) {
+		r := open(rigAt(t, c.Back(50)), onlyArchive(errDecode), newNode("a", c), newNode("archive", c.Back(52).Grow(20)))
+		assert.ErrorIs(t, r.result(), errDecode)
+		assert.Empty(t, r.seen())
+	})
+	bubble(t, "one that hangs is not asked first again", func(t *testing.T) {
+		r := open(newRig(t, c), asking(func(n *node, _ block) error {
+			if n.name == "a" {
+				time.Sleep(30 * time.Second)
+				return chain.Retry(errDown, 0)
+			}
+			return nil
+		}), newNode("a", c), newNode("b", c))
+		assert.Less(t, r.reaches(c), 40*time.Second)
+	})
+}
+
+func TestMapNeverStallsSilently(t *testing.T) {
+	c := blocks(50)
+	run := func(t *testing.T, fault func(block) error) *rig {
+		r := newRig(t, c)
+		r.until = chain.UntilHead()
+		return r.open(chain.Map(source(chain.PollOptions{}, newNode("a", c)), failingAt(30, fault)))
+	}
+	bubble(t, "a function that does not return is reported", func(t *testing.T) {
+		release := make(chan struct{})
+		r := run(t, func(block) error { <-release; return nil })
+		r.pass(10 * time.Second)
+		assert.ErrorContains(t, r.report().Err, "has not returned")
+		assert.Contains(t, r.warnings(), "block=30")
+		close(release)
+		require.NoError(t, r.result())
+		assert.NoError(t, r.report().Err)
+	})
+	bubble(t, "one that ends its goroutine is an error", func(t *testing.T) {
+		assert.ErrorContains(t, run(t, func(block) error { runtime.Goexit(); return nil }).result(), "Goexit")
+	})
+	bubble(t, "an answer that is never ready ends a run after a minute", func(t *testing.T) {
+		r := run(t, func(block) error { return chain.ErrNotReady })
+		r.pass(59 * time.Second)
+		assert.ErrorContains(t, r.result(), "block 30 for a minute")
+	})
+	bubble(t, "an outage does not", func(t *testing.T) {
+		run(t, func(block) error { return chain.Retry(errDown, 0) }).pass(ages)
 	})
 }

@@ -201,6 +201,35 @@ func TestASubscriptionIsAWakeUpAndNoMore(t *testing.T) {
 	})
 }
 
+func TestPollingSlowsDown(t *testing.T) {
+	c := blocks(20)
+	pollsIn := func(r *rig, n *node, d time.Duration) int {
+		before := n.count("status")
+		r.pass(d)
+		return n.count("status") - before
+	}
+	bubble(t, "as the request asks", func(t *testing.T) {
+		n, r := newNode("a", c), rigAt(t, c)
+		r.tune = func(req *chain.Request) { req.PollInterval = time.Minute }
+		assert.InDelta(t, 60, pollsIn(r.start(n), n, time.Hour), 1)
+	})
+	bubble(t, "while a subscription misses no block", func(t *testing.T) {
+		n := pushNode{newNode("a", c), make(chan error)}
+		r := rigAt(t, c).open(chain.Poll(chain.PollOptions{}, n))
+		r.pass(time.Minute)
+		assert.InDelta(t, 360, pollsIn(r, n.node, time.Hour), 2)
+
+		announced := r.mine(c, 1, time.Second, n.node)
+		n.notices <- nil
+		assert.Less(t, r.reaches(announced), 10*time.Millisecond)
+		assert.LessOrEqual(t, pollsIn(r, n.node, 15*time.Second), 2)
+
+		missed := r.mine(announced, 1, 0, n.node)
+		assert.Less(t, r.reaches(missed), 11*time.Second)
+		assert.Less(t, r.reaches(r.mine(missed, 1, 15*time.Second, n.node)), time.Second)
+	})
+}
+
 func TestEachCallIsObserved(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		c := blocks(20)

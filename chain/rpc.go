@@ -14,10 +14,10 @@ type RPC struct {
 	Header http.Header
 	// Rate caps the requests per second to each endpoint. Zero is no cap.
 	Rate float64
-	// MaxReply is the most bytes that one reply may hold. Zero is 256 MiB.
+	// MaxReply is the most bytes that one reply may hold. Zero is 128 MiB.
 	MaxReply int64
-	// Timeout is how long a request may go without a byte of its reply. Zero is
-	// 30 seconds.
+	// Timeout is how long a reply may make no progress. The whole of it may take 120
+	// times as long. Zero is 30 seconds.
 	Timeout time.Duration
 	// Switches names those of the source's own switches that are on.
 	Switches []string

@@ -1,7 +1,9 @@
 package chain
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -19,7 +21,7 @@ type Source[B any] interface {
 	// reference to the slice.
 	//
 	// Stream returns nil once req.Until is reached. Otherwise it returns emit's
-	// error, ctx's, a [*DeepForkError], or another that retrying cannot cure.
+	// error, ctx's, a [*DeepForkError], or another that retrying has not cured.
 	Stream(ctx context.Context, req Request, emit func(...Event[B]) error) error
 }
 
@@ -45,12 +47,31 @@ type Request struct {
 	PollInterval time.Duration
 	// Report, if set, is told how the source's nodes are doing. It must not block.
 	Report func(Health)
-	// Log, if set, is told of retries and changes of endpoint.
+	// Log, if set, is told of retries, and of whatever holds the stream back.
 	Log *slog.Logger
 	// Observe, if set, is told of each finished call to a node, for metrics. It
 	// is called concurrently and must not block.
 	Observe func(Call)
 }
+
+func (r Request) check() error {
+	switch {
+	case len(r.Points) == 0:
+		return errors.New("the request has no points; a new follower holds the origin")
+	case r.Window < 0:
+		return fmt.Errorf("the window is %d, and cannot be negative", r.Window)
+	case r.PollInterval < 0:
+		return fmt.Errorf("the poll interval is %s, and cannot be negative", r.PollInterval)
+	}
+	for i, older := range r.Points[1:] {
+		if newer := r.Points[i]; newer.IsOrigin() || !older.IsOrigin() && older.Slot >= newer.Slot {
+			return fmt.Errorf("the request has point %s before %s; they go from the tip back", newer, older)
+		}
+	}
+	return nil
+}
+
+func (r Request) logger() *slog.Logger { return cmp.Or(r.Log, slog.New(slog.DiscardHandler)) }
 
 // A Call is one question that a source has put to a node.
 type Call struct {
@@ -98,7 +119,8 @@ type Confirmations struct {
 	finalized bool
 }
 
-// ConfirmedBy holds a block back until n more follow it.
+// ConfirmedBy holds a block back until the head is n slots beyond it. Unless slots
+// skip, that is n blocks.
 func ConfirmedBy(n uint64) Confirmations { return Confirmations{blocks: n} }
 
 // Finalized holds a block back until the node calls it final.

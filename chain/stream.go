@@ -2,44 +2,44 @@ package chain
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
-
-	"github.com/chainfollow/chainfollow/internal/poll"
 )
 
-// A stream gives a poll.Machine goroutines and a clock. Whoever has news for the
-// machine advances it, so fetching goes on while the caller of run is in emit.
+// A stream gives a [Poller] goroutines and a clock. Whoever has news for the poller
+// advances it, so fetching goes on while the follower applies events.
 type stream[B any] struct {
-	endpoints []endpoint[B]
-	req       Request
-	began     time.Time
-	wg        sync.WaitGroup
-	// news tells run that the machine has a step or is done.
+	report func(Health)
+	began  time.Time
+	wg     sync.WaitGroup
+	// news tells run that the poller has events or is done.
 	news chan struct{}
 
-	mu      sync.Mutex
-	machine *poll.Machine[[]Fetched[B]]
-	timer   *time.Timer
-	health  *Health // the latest that was reported
+	mu       sync.Mutex
+	poller   *Poller[B]
+	timer    *time.Timer
+	reported *Health
 }
 
-func newStream[B any](p *poller[B], req Request) *stream[B] {
-	return &stream[B]{
-		endpoints: p.endpoints, req: req, began: time.Now(), news: make(chan struct{}, 1),
-		machine: poll.New[[]Fetched[B]](p.config(req), 0), timer: time.NewTimer(0),
-	}
+func newStream[B any](poller *Poller[B], report func(Health)) *stream[B] {
+	return &stream[B]{poller: poller, report: report, began: time.Now(), news: make(chan struct{}, 1), timer: time.NewTimer(0)}
 }
+
+func (s *stream[B]) now() time.Duration { return time.Since(s.began) }
 
 func (s *stream[B]) run(ctx context.Context, emit func(...Event[B]) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer s.wg.Wait()
 	defer cancel()
+	offerNodes(ctx, func(block Point) nodeList {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.poller.nodesWith(block)
+	})
 	s.wg.Go(func() { s.tick(ctx) })
-	for i, e := range s.endpoints {
-		if subscriber, ok := e.node.(Subscriber); ok {
-			s.wg.Go(func() { s.subscribe(ctx, i, subscriber) })
+	for i, c := range s.poller.callers {
+		if subscriber, ok := c.node.(Subscriber); ok {
+			s.wg.Go(func() { s.subscribe(ctx, s.poller.endpoints[i], subscriber) })
 		}
 	}
 
@@ -48,9 +48,8 @@ func (s *stream[B]) run(ctx context.Context, emit func(...Event[B]) error) error
 		var done bool
 		var err error
 		s.update(ctx, func() {
-			s.machine.Applied()
-			events = s.take(events)
-			done, err = s.machine.Done()
+			events = s.poller.Take(events)
+			done, err = s.poller.Done()
 		})
 		switch {
 		case len(events) > 0:
@@ -60,7 +59,7 @@ func (s *stream[B]) run(ctx context.Context, emit func(...Event[B]) error) error
 			clear(events)
 			events = events[:0]
 		case done:
-			return fromStop(err)
+			return err
 		default:
 			select {
 			case <-s.news:
@@ -71,26 +70,7 @@ func (s *stream[B]) run(ctx context.Context, emit func(...Event[B]) error) error
 	return ctx.Err()
 }
 
-// maxBatch is the number of events beyond which no more runs join a batch.
-const maxBatch = 4096
-
-func (s *stream[B]) take(events []Event[B]) []Event[B] {
-	for len(events) < maxBatch {
-		step, ok := s.machine.Take()
-		if !ok {
-			break
-		}
-		if len(step.Headers) == 0 {
-			events = append(events, RollBack[B](fromPoint(step.Base)))
-		}
-		for i, b := range step.Bodies {
-			events = append(events, Forward(Block[B]{Slot: b.Slot, Hash: b.Hash, Body: b.Body}, Hash(step.Parent(i)), step.Ahead(i)))
-		}
-	}
-	return events
-}
-
-// update makes a change to the machine, and then does what the machine asks for.
+// update makes a change to the poller, and then does what the poller asks for.
 func (s *stream[B]) update(ctx context.Context, change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -98,16 +78,16 @@ func (s *stream[B]) update(ctx context.Context, change func()) {
 		return
 	}
 	change()
-	now := time.Since(s.began)
-	for _, c := range s.machine.Advance(now) {
+	now := s.now()
+	for _, ask := range s.poller.Advance(now) {
 		s.wg.Go(func() {
-			reply := s.endpoints[c.Endpoint].answer(ctx, c, &s.req)
-			s.update(ctx, func() { s.machine.Answer(time.Since(s.began), c, reply) })
+			answer := ask(ctx)
+			s.update(ctx, func() { s.poller.Receive(s.now(), answer) })
 		})
 	}
-	s.timer.Reset(s.machine.Deadline() - now)
-	s.report()
-	if s.machine.Pending() {
+	s.timer.Reset(s.poller.Deadline() - now)
+	s.reportHealth()
+	if s.poller.done || s.poller.hasEvents() {
 		select {
 		case s.news <- struct{}{}:
 		default:
@@ -115,12 +95,20 @@ func (s *stream[B]) update(ctx context.Context, change func()) {
 	}
 }
 
-func (s *stream[B]) report() {
-	head, known, err := s.machine.Health()
-	if h := (Health{Head: head, Err: err}); known && s.req.Report != nil && (s.health == nil || *s.health != h) {
-		s.health = new(h)
-		s.req.Report(h)
+// reportHealth tells the follower of each change.
+func (s *stream[B]) reportHealth() {
+	h, known := s.poller.Health()
+	if known && s.report != nil && (s.reported == nil || !sameHealth(*s.reported, h)) {
+		s.reported = &h
+		s.report(h)
 	}
+}
+
+func sameHealth(a, b Health) bool {
+	if a.Err == nil || b.Err == nil {
+		return a == b
+	}
+	return a.Head == b.Head && a.Err.Error() == b.Err.Error()
 }
 
 func (s *stream[B]) tick(ctx context.Context) {
@@ -135,36 +123,25 @@ func (s *stream[B]) tick(ctx context.Context) {
 	}
 }
 
-func (s *stream[B]) subscribe(ctx context.Context, endpoint int, subscriber Subscriber) {
-	wake := func() { s.update(ctx, func() { s.machine.Wake(endpoint) }) }
-	// Many nodes offer no subscription, and polling does without one, so
-	// attempts become far rarer than those at a call.
+func (s *stream[B]) subscribe(ctx context.Context, e *endpoint, subscriber Subscriber) {
+	wake := func() { s.update(ctx, func() { s.poller.wake(e, s.now()) }) }
 	for failures := 0; ; failures++ {
 		began := time.Now()
 		err := subscriber.Subscribe(ctx, wake)
 		if ctx.Err() != nil {
 			return
 		}
-		if s.req.Log != nil {
-			s.req.Log.Debug("subscription ended", "endpoint", s.endpoints[endpoint].name, "error", err)
-		}
-		if time.Since(began) > poll.MaxBackoff {
+		s.update(ctx, e.subscribed.stop)
+		s.poller.log.Debug("subscription ended", "endpoint", e.name, "error", err)
+		if time.Since(began) > maxBackoff {
 			failures = 0
 		}
-		pause := poll.Backoff(failures)
-		if failures > 10 {
+		pause := backoff(failures)
+		if failures > 10 { // many nodes offer no subscription, and polling does without one
 			pause = time.Minute
 		}
-		r := replyTo[struct{}](err)
-		if r.Fault == poll.Fatal || !sleep(ctx, max(pause, r.After)) {
+		if faultOf(err) == fatal || !sleep(ctx, max(pause, retryAfter(err))) {
 			return
 		}
 	}
-}
-
-func fromStop(err error) error {
-	if fork, ok := errors.AsType[*poll.DeepForkError](err); ok {
-		return &DeepForkError{Oldest: fromPoint(fork.Oldest), MayResync: fork.NoResync == nil, NoResync: fork.NoResync}
-	}
-	return err
 }

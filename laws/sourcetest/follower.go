@@ -2,7 +2,6 @@ package sourcetest
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -21,58 +20,43 @@ type Follower[B any] struct {
 	// Data returns the [Block.Data] that a body carries. Nil skips that check.
 	Data func(B) string
 
-	mu     sync.Mutex
-	points []chain.Point // oldest first
-}
-
-func (f *Follower[B]) lock() (unlock func()) {
-	f.mu.Lock()
-	if f.points == nil {
-		f.points = []chain.Point{{}}
-	}
-	return f.mu.Unlock
+	mu    sync.Mutex
+	trail chain.Trail
 }
 
 // Tip returns the point that the events have led to.
 func (f *Follower[B]) Tip() chain.Point {
-	defer f.lock()()
-	return f.points[len(f.points)-1]
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.trail.Tip()
 }
 
 // Request returns a request that goes on from the tip.
 func (f *Follower[B]) Request(id chain.Identity) chain.Request {
-	defer f.lock()()
-	points := slices.Clone(f.points)
-	slices.Reverse(points)
-	return chain.Request{Chain: id, Points: points, Window: f.Window, Sparse: f.Sparse}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return chain.Request{Chain: id, Points: f.trail.Points(), Window: f.Window, Sparse: f.Sparse}
 }
 
 // Emit applies events, and stops at the first that breaks the contract.
 func (f *Follower[B]) Emit(events ...chain.Event[B]) error {
-	defer f.lock()()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, e := range events {
-		apply := f.forward
-		if e.IsRollBack {
-			apply = f.rollBack
+		if !e.IsRollBack {
+			if err := f.checkForward(e); err != nil {
+				return fmt.Errorf("%s: %w", e, err)
+			}
 		}
-		if err := apply(e); err != nil {
-			return fmt.Errorf("%s: %w", e, err)
+		if !chain.Track(&f.trail, e, f.Window) {
+			return fmt.Errorf("%s: the follower does not hold that point; its oldest is %s", e, f.trail.Oldest())
 		}
 	}
 	return nil
 }
 
-func (f *Follower[B]) rollBack(e chain.Event[B]) error {
-	i := slices.Index(f.points, e.Point())
-	if i < 0 {
-		return fmt.Errorf("the follower does not hold that point; its oldest is %s", f.points[0])
-	}
-	f.points = f.points[:i+1]
-	return nil
-}
-
-func (f *Follower[B]) forward(e chain.Event[B]) error {
-	tip := f.points[len(f.points)-1]
+func (f *Follower[B]) checkForward(e chain.Event[B]) error {
+	tip := f.trail.Tip()
 	b, ahead := f.Model.tree.find(e.Hash)
 	switch {
 	case b == nil || b.Slot != e.Slot:
@@ -86,16 +70,7 @@ func (f *Follower[B]) forward(e chain.Event[B]) error {
 	case f.Data != nil && f.Data(e.Body) != b.Data:
 		return fmt.Errorf("its body holds %q, but the block holds %q", f.Data(e.Body), b.Data)
 	}
-	restored := e.Ahead >= uint64(f.Window)
-	if err := f.checkGap(tip, b, restored); err != nil {
-		return err
-	}
-	if restored {
-		f.points = f.points[:0]
-	}
-	f.points = append(f.points, e.Point())
-	f.points = f.points[max(0, len(f.points)-f.Window-1):]
-	return nil
+	return f.checkGap(tip, b, e.Irreversible(f.Window))
 }
 
 // checkGap checks that b descends from tip, and that the blocks between them may

@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 )
 
 // An Action is plain data, and every value of a known Kind is valid in every
@@ -25,6 +26,7 @@ const (
 	ShortFork      // the same, by no more
 	DeepFork       // replace more than the window
 	Ambush         // have a healthy endpoint turn Foreign just as it is asked for a first block
+	BadBlock       // have every endpoint get the next block wrong for a while
 
 	// These act on 1+Size followers from Target on, up to a quarter of them.
 
@@ -49,6 +51,8 @@ const (
 	Withhold  // show headers, but serve no blocks
 	Prune     // keep only the newest blocks
 	Foreign   // serve another, longer chain
+	Strand    // stop on a dead branch that is no longer than the chain, while the next endpoint refuses
+	Diverge   // leave the chain for a longer branch of its own
 	Repair    // be healthy; the first from Target on that is not
 
 	kinds
@@ -61,11 +65,12 @@ var traits = [kinds]struct {
 	weight int
 }{
 	Wait: {"wait", 170}, Fork: {"fork", 50}, ShortFork: {"short-fork", 6}, DeepFork: {"deep-fork", 3}, Ambush: {"ambush", 4},
+	BadBlock: {"bad-block", 2}, Strand: {"strand", 3}, Diverge: {"diverge", 3},
 	Stop: {"stop", 10}, Start: {"start", 40}, Reset: {"reset", 40}, Crash: {"crash", 15}, FailWrite: {"fail-write", 20},
 	Partition: {"partition", 8}, Heal: {"heal", 30},
 	Refuse: {"refuse", 2}, Silence: {"silence", 3}, Throttle: {"throttle", 2}, Lag: {"lag", 3}, Freeze: {"freeze", 5},
 	Flap: {"flap", 2}, Overclaim: {"overclaim", 3}, Garble: {"garble", 3}, Withhold: {"withhold", 2}, Prune: {"prune", 2},
-	Foreign: {"foreign", 3}, Repair: {"repair", 22},
+	Foreign: {"foreign", 3}, Repair: {"repair", 28},
 }
 
 func (k Kind) String() string {
@@ -127,9 +132,10 @@ func (s *sim[B]) act(a Action) error {
 			s.ambush = s.inject(a)
 		}
 		return nil
+	case a.Kind == BadBlock:
+		return s.addBadBlock(a)
 	case a.Kind >= Refuse:
-		s.afflict(a)
-		return nil
+		return s.afflict(a)
 	}
 	for i := range 1 + int(a.Size)%max(1, len(s.nodes)/4) {
 		if err := s.nodes[(int(a.Target)+i)%len(s.nodes)].undergo(a); err != nil {
@@ -145,6 +151,7 @@ func (s *sim[B]) fork(a Action) error {
 		drop += s.window
 	}
 	drop = min(drop, s.canonical.tip().depth)
+	s.lastFork = s.step
 	s.logf("the chain forks %d blocks deep", drop)
 	if err := s.drop(drop, s.inject(a)); err != nil {
 		return err
@@ -160,25 +167,56 @@ func (s *sim[B]) fork(a Action) error {
 	return nil
 }
 
+// badSteps is how long a bad block lasts: longer than a follower may take to report it.
+const badSteps = 2 * reportSteps
+
+func (s *sim[B]) addBadBlock(a Action) error {
+	if s.bad != nil {
+		return nil
+	}
+	err := s.grow(1)
+	s.bad = &badBlock{s.inject(a), s.canonical.tip(), s.step + badSteps}
+	s.logf("block %s is bad on every endpoint", s.bad.block)
+	return err
+}
+
 // afflict leaves a fault in place until it has been felt, so that none is lost.
-func (s *sim[B]) afflict(a Action) {
+func (s *sim[B]) afflict(a Action) error {
 	for i := range s.endpoints {
 		switch e := s.endpoints[(int(a.Target)+i)%len(s.endpoints)]; {
 		case e.fault != nil && !e.fault.felt, e.fault == nil && a.Kind == Repair:
 			continue
 		case a.Kind == Repair:
 			s.repair(e)
+		case a.Kind == Strand || a.Kind == Diverge:
+			return s.leaveChain(e, a)
 		default:
 			s.spoil(e, a)
 		}
-		return
+		break
 	}
+	return nil
 }
 
 func (s *sim[B]) spoil(e *endpoint, a Action) {
 	s.repair(e)
-	e.fault, e.frozen = s.inject(a), s.canonical
+	e.fault, e.own, e.changedAt = s.inject(a), s.canonical, s.step
 	s.logf("%s: %s", e.name, a.Kind)
+}
+
+// leaveChain puts e on a branch of its own, which parts up to two windows below the tip.
+func (s *sim[B]) leaveChain(e *endpoint, a Action) (err error) {
+	s.spoil(e, a)
+	below := min(1+int(a.Size)%(2*s.window), s.canonical.tip().depth)
+	length := max(1, below-int(a.Target)%3)
+	if a.Kind == Diverge {
+		length = below + 3 + int(a.Target)%(2*s.window)
+	}
+	e.own, err = s.sideBranch(below, length)
+	if err != nil || a.Kind == Diverge {
+		return err
+	}
+	return s.afflict(Action{Kind: Refuse, Target: uint16(slices.Index(s.endpoints, e) + 1)})
 }
 
 // spring is for an endpoint that is being asked for a follower's first block. It
@@ -196,7 +234,7 @@ func (s *sim[B]) repair(e *endpoint) {
 		return
 	}
 	s.logf("%s: repaired", e.name)
-	e.wellSince = max(e.wellSince, s.step)
+	e.wellSince, e.changedAt = max(e.wellSince, s.step), s.step
 	switch e.fault.Kind {
 	case Prune: // the poller believes a refusal for a minute
 		e.wellSince = s.step + 60

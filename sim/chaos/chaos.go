@@ -97,11 +97,12 @@ type Check string
 const (
 	State     Check = "state"     // a database holds the state of its own tip
 	Fallback  Check = "fallback"  // a tip falls back only by a fork
+	Majority  Check = "majority"  // one endpoint does not outvote two that advance
 	Finality  Check = "finality"  // a block becomes irreversible only a window deep
 	Progress  Check = "progress"  // those who can advance do
 	Isolation Check = "isolation" // those who cannot do not
 	Stopping  Check = "stopping"  // a follower stops only for a good reason
-	Health    Check = "health"    // a follower knows whether it is cut off
+	Health    Check = "health"    // a follower says when it is cut off or held back
 	Effect    Check = "effect"    // a fault is not a no-op
 	Agreement Check = "agreement" // no two differ at one height
 	Reach     Check = "reach"     // enough endpoints answer

@@ -6,105 +6,27 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/harness/steps"
-	"github.com/chainfollow/chainfollow/internal/poll"
 )
 
-// A record is what the checks know of a follower's circumstances. It comes from
-// the simulation alone, and nothing in it from the poller's own view.
-type record struct {
-	startedAt int
-	// linkedSince has, for each endpoint, the step from which no partition hid it.
-	linkedSince []int
-	// muteFor is for how many steps no endpoint has told it anything.
-	muteFor int
-	// sickFor is for how many steps it has reported trouble, though it was served.
-	sickFor int
-	// shown has the branches that it was answered from since it last moved.
-	shown []branch
-	// changed says that its database has not been checked since it was last touched.
-	changed bool
-}
-
-// observe brings the record up to this step.
-func (n *node[B]) observe() {
-	mute := true
-	for i, e := range n.endpoints {
-		if n.cut(i) {
-			n.linkedSince[i] = n.sim.step + 1
-		}
-		mute = mute && (n.cut(i) || e.mute())
-	}
-	if n.muteFor++; !mute {
-		n.muteFor = 0
-	}
-}
-
-func (n *node[B]) show(br branch, r *reply) {
-	if r.Fault != poll.None {
-		return
-	}
-	// A branch rules out all that a beginning of it does.
-	for i, known := range n.shown {
-		if br.has(known.tip()) {
-			n.shown[i] = br
-		}
-		if n.shown[i].has(br.tip()) {
-			return
-		}
-	}
-	n.shown = append(n.shown, br)
-}
-
-// served reports whether, for grace steps, the canonical chain has led and one
-// endpoint has offered it to the follower.
-func (n *node[B]) served() bool {
-	s := n.sim
-	for i, e := range n.endpoints {
-		if e.fault == nil && s.step-max(e.wellSince, n.linkedSince[i], s.leadingSince) >= grace {
-			return true
-		}
-	}
-	return false
-}
-
-// knowsBetter reports whether giving up b is wrong whatever else the follower was
-// shown. One that sees two branches at one address can be misled for a while.
-func (n *node[B]) knowsBetter(b *block) bool {
-	flaps := func(e *endpoint) bool { return e.has(Flap) || n.sim.step-e.lastFlap < grace }
-	return n.sim.canonical.has(b) && n.served() && !slices.ContainsFunc(n.endpoints, flaps)
-}
-
-// sawFork reports whether a branch of this chain that lacks b was shown.
-func (n *node[B]) sawFork(b *block) bool {
-	return slices.ContainsFunc(n.shown, func(br branch) bool { return br[0] == n.sim.canonical[0] && br.excludes(b) })
-}
-
-// ancestorAt returns b or the ancestor of it that is at p, or nil.
-func (b *block) ancestorAt(p poll.Point) *block {
-	for b != nil && b.Point != p {
-		b = b.parent
-	}
-	return b
-}
-
-// checkStep checks what the poller asks for, before it is done.
-func (n *node[B]) checkStep(step *poll.Step[[]*block]) error {
+// checkEvents checks what the poller asks for, before it is done.
+func (n *node[B]) checkEvents(events []chain.Event[*block]) error {
 	s, tip := n.sim, n.tip()
 	if n.muteFor > 2*int(callTimeout/stepTime) {
 		return s.fail(Isolation, "it moves from %s, though no endpoint has served it for %d steps", tip, n.muteFor)
 	}
-	if len(step.Headers) == 0 {
-		return n.checkRollBack(tip.ancestorAt(step.Base))
+	if events[0].IsRollBack {
+		return n.checkRollBack(tip.ancestorAt(events[0].Point()))
 	}
-	for i, b := range step.Bodies {
-		switch {
-		case b.parent != tip || step.Parent(i) != tip.Hash || step.Headers[i] != b.Header:
+	for _, e := range events {
+		switch b := e.Body; {
+		case b.parent != tip || e.Parent != tip.Hash || e.Point() != b.Point():
 			return s.fail(State, "it is given block %s, which is not a child of its tip %s", b, tip)
-		case step.Ahead(i) >= uint64(s.window) && b.depth+s.window > s.deepest:
+		case e.Irreversible(s.window) && b.depth+s.window > s.deepest:
 			return s.fail(Finality, "it restores block %s, which at most %d blocks follow, with a window of %d", b, s.deepest-b.depth, s.window)
 		}
-		tip = b
+		tip = e.Body
 	}
 	return nil
 }
@@ -114,22 +36,39 @@ func (n *node[B]) checkRollBack(to *block) error {
 	if to == nil || to == tip || to.depth < n.floor().depth {
 		return s.fail(Fallback, "it is told to roll back from %s to a point that is not below that in its window", tip)
 	}
-	switch lost := tip.ancestor(to.depth + 1); {
-	case !n.sawFork(lost):
+	lost := tip.ancestor(to.depth + 1)
+	forks := slices.DeleteFunc(slices.Clone(n.shown), func(br branch) bool { return !n.forksFrom(br, lost) })
+	longer := slices.ContainsFunc(forks, func(br branch) bool { return br.tip().Slot > tip.Slot })
+	unheard := slices.IndexFunc(n.links, func(l linkRecord) bool { return l.downFor > 2*int(callTimeout/stepTime) && !n.forksFrom(l.last, tip) })
+	switch {
+	case len(forks) == 0:
 		return s.fail(Fallback, "it gives up block %s, though no endpoint has shown a branch without it", lost)
 	case n.knowsBetter(lost):
 		return s.fail(Fallback, "it gives up block %s for a stale branch, though a healthy endpoint is further on", lost)
+	case !longer && unheard >= 0 && !n.flaps():
+		return s.fail(Fallback, "it gives up block %s for a branch that is no longer, though %s is only down", lost, n.endpoints[unheard].name)
+	case s.canonical.has(lost) && n.hasMajority():
+		return s.fail(Majority, "it gives up block %s, which two healthy endpoints build on", lost)
 	}
 	return nil
 }
 
 func (n *node[B]) checkStop(why error) error {
-	_, deep := errors.AsType[*poll.DeepForkError](why)
-	switch floor := n.floor(); {
-	case deep && (!n.sawFork(floor) || n.knowsBetter(floor)):
+	if _, deep := errors.AsType[*chain.DeepForkError](why); !deep {
+		if why == nil || n.served() {
+			return n.sim.fail(Stopping, "it has a healthy endpoint, and yet stops: %w", why)
+		}
+		return nil
+	}
+	floor := n.floor()
+	if n.knowsBetter(floor) {
 		return n.sim.fail(Stopping, "it can roll back to %s, which is good, and yet stops: %w", floor, why)
-	case !deep && (why == nil || n.served()):
-		return n.sim.fail(Stopping, "it has a healthy endpoint, and yet stops: %w", why)
+	}
+	for i, l := range n.links {
+		// An endpoint may have changed while its answer was on the way.
+		if e := n.endpoints[i]; !n.forksFrom(l.last, floor) && n.sim.step-e.changedAt > 1 && !n.flaps() {
+			return n.sim.fail(Stopping, "%s has shown no branch without %s, and yet it stops: %w", e.name, floor, why)
+		}
 	}
 	return nil
 }
@@ -144,23 +83,31 @@ func (n *node[B]) check() error {
 			return err
 		}
 	}
-	if n.machine == nil || s.step-n.startedAt < grace {
+	if n.poller == nil {
 		return nil
 	}
-	switch _, _, sick := n.machine.Health(); {
+	health, _ := n.poller.Health()
+	behind := slices.IndexFunc(n.links, func(l linkRecord) bool { return l.aheadFor > reportSteps })
+	switch sick := health.Err; {
+	case behind >= 0 && s.step-n.movedAt > reportSteps && (sick == nil || !n.warned):
+		return s.fail(Health, "it has stayed at %s for %d steps while %s was ahead, and has not said why", n.tip(), reportSteps, n.endpoints[behind].name)
+	case s.step-n.startedAt < grace:
 	case n.muteFor >= grace:
 		if s.report.CutOff++; sick == nil {
 			return s.fail(Health, "it calls itself healthy, though no endpoint has served it for %d steps", n.muteFor)
 		}
+	case !s.canonical.has(n.floor()):
+		// It cannot reach the chain, and may stop only once every endpoint says so.
+		if since := s.step - grace; max(s.leadingSince, s.lastFork) <= since && n.healthySince(since) == len(n.endpoints) {
+			return s.fail(Stopping, "all its endpoints have lacked %s for %d steps, and yet it goes on; it reports: %v", n.floor(), grace, sick)
+		}
 	case n.served():
 		s.report.Served++
 		if settled := s.settled(); n.tip().ancestor(settled.depth) != settled {
-			return s.fail(Progress, "it is at %s, though a healthy endpoint has had block %s for %d steps", n.tip(), settled, grace)
+			return s.fail(Progress, "it is at %s, though a healthy endpoint has had block %s for %d steps; it reports: %v", n.tip(), settled, grace, sick)
 		}
 		// A reply that a fork has spoilt counts against a node until it is next of use.
-		if n.sickFor++; sick == nil {
-			n.sickFor = 0
-		}
+		n.sickFor = countIf(sick != nil, n.sickFor)
 		if n.sickFor >= grace/2 {
 			return s.fail(Health, "it has a healthy endpoint, and yet has reported for %d steps: %w", n.sickFor, sick)
 		}
@@ -170,7 +117,7 @@ func (n *node[B]) check() error {
 
 func (n *node[B]) checkState() error {
 	tip := n.tip()
-	if points := n.db.Points(); points[0] != tip.point() || points[len(points)-1] != n.floor().point() {
+	if points := n.db.Points(); points[0] != tip.Point() || points[len(points)-1] != n.floor().Point() {
 		return n.sim.fail(State, "its Runner holds the points from %s to %s, not from %s to %s",
 			steps.Name(points[len(points)-1]), steps.Name(points[0]), n.floor(), tip)
 	}
@@ -191,14 +138,14 @@ func (n *node[B]) checkState() error {
 }
 
 // notice compares a reply under a fault with the one that a healthy endpoint gives.
-func (s *sim[B]) notice(f *fault, c poll.Call, got *reply) {
+func (s *sim[B]) notice(f *fault, q request, got *reply) {
 	if f == nil || f.felt {
 		return
 	}
-	if want := honest(s.canonical, c); !same(got, &want) {
+	if want := honest(s.canonical, q); !same(got, &want) {
 		s.feel(f)
 	}
-	idle := (f.Kind == Garble || f.Kind == Withhold) && c.Kind != poll.Fetch
+	idle := (f.Kind == Garble || f.Kind == Withhold) && q.method != getBlocks
 	if !idle && f.lastChance < s.step {
 		f.chances, f.lastChance = f.chances+1, s.step
 	}

@@ -5,8 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/chainfollow/chainfollow/internal/poll"
 )
 
 func TestAFaultThatChangesNoReplyFails(t *testing.T) {
@@ -14,7 +12,7 @@ func TestAFaultThatChangesNoReplyFails(t *testing.T) {
 	s.canonical = append(s.canonical, s.child(s.canonical.tip(), 0))
 	e := s.endpoints[0]
 	e.fault = s.inject(Action{Kind: Overclaim})
-	status := poll.Call{Kind: poll.Status}
+	status := request{method: getStatus}
 	for s.step = 1; s.step <= maxChances; s.step++ {
 		require.NoError(t, s.checkEffects())
 		s.notice(e.fault, status, new(honest(s.canonical, status)))

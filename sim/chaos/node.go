@@ -1,14 +1,16 @@
 package chaos
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/harness/steps"
-	"github.com/chainfollow/chainfollow/internal/poll"
 )
 
 // A node is one follower: a real Runner on a database in memory, fed by a real
@@ -22,20 +24,21 @@ type node[B any] struct {
 	resync    bool
 
 	db      *steps.Run[B]
-	machine *poll.Machine[[]*block] // nil while it is down
-	halted  bool                    // by a fork that is too deep
+	poller  *chain.Poller[*block] // nil while it is down
+	halted  bool                  // by a fork that is too deep
 	now     time.Duration
 	flights []flight // in order of arrival
+	// timedOut says that the question that is being answered has met silence.
+	timedOut bool
 
 	partition, crash, failWrite *fault
 	record
 }
 
-// A flight is a call whose reply is on its way.
+// A flight is an answer that is on its way.
 type flight struct {
 	arrives time.Duration
-	call    poll.Call
-	reply   reply
+	answer  chain.Answer[*block]
 }
 
 func newNode[B any](s *sim[B], i int) *node[B] {
@@ -47,7 +50,7 @@ func newNode[B any](s *sim[B], i int) *node[B] {
 	if random.IntN(8) == 0 {
 		n.memory = 1 // so that it caches nothing, and a rollback takes a commit for each block
 	}
-	n.linkedSince = make([]int, len(n.endpoints))
+	n.links = make([]linkRecord, len(n.endpoints))
 	return n
 }
 
@@ -57,27 +60,27 @@ func (n *node[B]) tip() *block { return n.sim.blocks[n.db.Tip().Hash] }
 func (n *node[B]) floor() *block { return n.sim.blocks[n.db.Point(n.db.Floor).Hash] }
 
 // start begins a stream.
-func (n *node[B]) start() {
-	c := poll.Config{Window: n.sim.window, Interval: stepTime}
-	for _, p := range n.db.Points() {
-		c.Points = append(c.Points, poll.Point{Slot: p.Slot, Hash: string(p.Hash)})
+func (n *node[B]) start() (err error) {
+	var nodes []chain.Node[*block]
+	for i, e := range n.endpoints {
+		nodes = append(nodes, link{e, func(q request) reply { return n.ask(i, q) }})
 	}
-	for _, e := range n.endpoints {
-		c.Endpoints = append(c.Endpoints, e.name)
-	}
-	n.machine, n.halted, n.flights = poll.New[[]*block](c, n.now), false, nil
-	n.startedAt, n.sickFor, n.shown, n.changed = n.sim.step, 0, nil, true
+	req := chain.Request{Chain: ourChain, Points: n.db.Points(), Window: n.sim.window, Log: slog.New(heldBackLog{&n.warned})}
+	n.poller, err = chain.NewPoller(n.now, chain.PollOptions{Interval: stepTime, Timeout: chain.NoTimeout}, req, nodes...)
+	n.halted, n.flights = false, nil
+	n.restartRecord()
+	return err
 }
 
 func (n *node[B]) undergo(a Action) (err error) {
-	s, running := n.sim, n.machine != nil
+	s, running := n.sim, n.poller != nil
 	switch {
 	case a.Kind == Stop && running:
 		s.feel(s.inject(a))
-		n.machine = nil
+		n.poller = nil
 	case a.Kind == Start && !running:
 		if err = n.db.Take(steps.Step[B]{Kind: steps.Restart}); err == nil {
-			n.start()
+			err = n.start()
 		}
 	case a.Kind == Reset && n.halted:
 		err = n.wipe()
@@ -97,11 +100,10 @@ func (n *node[B]) undergo(a Action) (err error) {
 }
 
 func (n *node[B]) wipe() error {
-	_, err := n.commit(steps.Step[B]{Kind: steps.Reset})
-	if err == nil {
-		n.start()
+	if _, err := n.commit(steps.Step[B]{Kind: steps.Reset}); err != nil {
+		return err
 	}
-	return err
+	return n.start()
 }
 
 // cut reports whether a partition lies between the follower and its endpoint i.
@@ -112,15 +114,15 @@ func (n *node[B]) cut(i int) bool {
 // maxTurns is far more than a poller needs in one step, unless it spins.
 const maxTurns = 100_000
 
-// runUntil does the duties that package poll lists.
+// runUntil does the duties that [chain.Poller] lists.
 func (n *node[B]) runUntil(end time.Duration) error {
 	n.observe()
-	for turn := 0; n.machine != nil; turn++ {
+	for turn := 0; n.poller != nil; turn++ {
 		if turn == maxTurns {
 			return n.sim.fail(Progress, "the poller has had %d turns in one second", turn)
 		}
-		for _, c := range n.machine.Advance(n.now) {
-			n.call(c)
+		for _, q := range n.poller.Advance(n.now) {
+			n.send(q)
 		}
 		moved, err := n.deliver()
 		if err != nil {
@@ -129,17 +131,17 @@ func (n *node[B]) runUntil(end time.Duration) error {
 		if moved {
 			continue
 		}
-		if done, why := n.machine.Done(); done {
+		if done, why := n.poller.Done(); done {
 			if err := n.stop(why); err != nil {
 				return err
 			}
 			continue
 		}
-		next := max(n.now, n.machine.Deadline())
+		next := max(n.now, n.poller.Deadline())
 		if len(n.flights) > 0 && n.flights[0].arrives <= min(next, end) {
 			f := n.flights[0]
 			n.now, n.flights = f.arrives, slices.Delete(n.flights, 0, 1)
-			n.machine.Answer(n.now, f.call, f.reply)
+			n.poller.Receive(n.now, f.answer)
 		} else if n.now = next; next > end {
 			break
 		}
@@ -148,25 +150,13 @@ func (n *node[B]) runUntil(end time.Duration) error {
 	return nil
 }
 
-// call has the endpoint answer at once, and the reply take its time, so that the
+// send has the endpoint answer at once, and the answer take its time, so that the
 // chain can fork while it is on its way.
-func (n *node[B]) call(c poll.Call) {
-	s, e := n.sim, n.endpoints[c.Endpoint]
-	s.report.Calls++
-	f := flight{call: c, arrives: n.now + time.Duration(1+n.random.IntN(150))*time.Millisecond}
-	if n.cut(c.Endpoint) {
-		f.reply = reply{Fault: poll.Failed, Err: errTimeout}
-		s.notice(n.partition, c, &f.reply)
-	} else {
-		if c.Kind == poll.Fetch && n.db.Tip().IsOrigin() {
-			s.spring(e)
-		}
-		br := s.branchOf(e, n.random)
-		f.reply = e.answer(br, c, s.window)
-		s.notice(e.fault, c, &f.reply)
-		n.show(br, &f.reply)
-	}
-	if errors.Is(f.reply.Err, errTimeout) {
+func (n *node[B]) send(q chain.Question[*block]) {
+	n.sim.report.Calls++
+	n.timedOut = false
+	f := flight{arrives: n.now + time.Duration(1+n.random.IntN(150))*time.Millisecond, answer: q(context.Background())}
+	if n.timedOut {
 		f.arrives = n.now + callTimeout
 	}
 	at := len(n.flights)
@@ -176,25 +166,48 @@ func (n *node[B]) call(c poll.Call) {
 	n.flights = slices.Insert(n.flights, at, f)
 }
 
-// deliver applies the poller's next step, and reports whether there was one.
+// ask returns the reply of the follower's endpoint i.
+func (n *node[B]) ask(i int, q request) (r reply) {
+	s, e := n.sim, n.endpoints[i]
+	defer func() { n.timedOut = errors.Is(r.err, errTimeout) }()
+	if n.cut(i) {
+		r = reply{err: errTimeout}
+		s.notice(n.partition, q, &r)
+		return r
+	}
+	if q.method == getBlocks && n.db.Tip().IsOrigin() {
+		s.spring(e)
+	}
+	br := s.branchOf(e, n.random)
+	r = e.answer(br, q, s.window)
+	s.notice(e.fault, q, &r)
+	if s.bad != nil && s.bad.spoil(&r) {
+		s.feel(s.bad.fault)
+	}
+	if r.err == nil && q.method != getIdentity {
+		n.show(i, br)
+	}
+	return r
+}
+
+// deliver applies the poller's next events, and reports whether there were any.
 func (n *node[B]) deliver() (moved bool, err error) {
-	step, moved := n.machine.Take()
-	if !moved {
+	events := n.poller.Take(nil)
+	if len(events) == 0 {
 		return false, nil
 	}
-	if err := n.checkStep(&step); err != nil {
+	if err := n.checkEvents(events); err != nil {
 		return true, err
 	}
-	n.machine.Applied()
-	n.shown, n.changed = n.shown[:0], true
+	n.shown, n.changed, n.movedAt = n.shown[:0], true, n.sim.step
 	var died bool
-	if len(step.Headers) == 0 {
-		died, err = n.rollBack(n.tip().ancestorAt(step.Base))
+	if events[0].IsRollBack {
+		died, err = n.rollBack(n.tip().ancestorAt(events[0].Point()))
 	} else {
-		died, err = n.forward(&step)
+		died, err = n.forward(events)
 	}
 	if died && err == nil {
-		n.start()
+		err = n.start()
 	}
 	return true, err
 }
@@ -204,15 +217,14 @@ func (n *node[B]) rollBack(to *block) (died bool, err error) {
 	n.sim.feel(n.tip().orphanedBy)
 	n.sim.logf("%s rolls back from %s to %s", n.name, n.tip(), to)
 	step := steps.Step[B]{Kind: steps.RollBack}
-	step.Slot, step.Hash = to.Slot, to.point().Hash
+	step.Slot, step.Hash = to.Slot, to.Hash
 	return n.commit(step)
 }
 
-func (n *node[B]) forward(run *poll.Step[[]*block]) (died bool, err error) {
-	for i, b := range run.Bodies {
-		step := steps.Step[B]{Kind: steps.Forward, Block: n.sim.whole(b), Ahead: run.Ahead(i)}
-		step.Restored = step.Ahead >= uint64(n.sim.window) // for the model, which the Runner is held to
-		if i == len(run.Bodies)-1 && n.crash == nil {
+func (n *node[B]) forward(events []chain.Event[*block]) (died bool, err error) {
+	for i, e := range events {
+		step := steps.Step[B]{Kind: steps.Forward, Block: n.sim.whole(e.Body), Ahead: e.Ahead, Restored: e.Irreversible(n.sim.window)}
+		if i == len(events)-1 && n.crash == nil {
 			return n.commit(step)
 		}
 		step.Staged = true
@@ -261,13 +273,13 @@ func (n *node[B]) stop(why error) error {
 	if err := n.checkStop(why); err != nil {
 		return err
 	}
-	fork, halted := errors.AsType[*poll.DeepForkError](why)
-	if n.machine, n.halted, n.changed = nil, halted, true; !halted {
+	fork, halted := errors.AsType[*chain.DeepForkError](why)
+	if n.poller, n.halted, n.changed = nil, halted, true; !halted {
 		return nil
 	}
 	s.report.Halts++
 	s.feel(n.floor().orphanedBy)
-	if !n.resync || fork.NoResync != nil {
+	if !n.resync || !fork.MayResync {
 		return nil
 	}
 	s.report.Resyncs++

@@ -20,6 +20,10 @@ const (
 	// grace is how many steps a follower has to make use of a healthy endpoint. It
 	// covers the longest backoff, a few timeouts, and a sync from the origin.
 	grace = 20
+	// reportSteps is how many steps a follower has to say that it is held back.
+	reportSteps = 10
+	// idleSteps is the longest pause in a chain that counts as advancing.
+	idleSteps = 5
 	// sweepSteps is how long the final sweep may take.
 	sweepSteps = 60 + 3*grace
 )
@@ -33,11 +37,16 @@ type sim[B any] struct {
 	endpoints []*endpoint
 	nodes     []*node[B]
 	ambush    *fault // that is waiting for a follower at the origin
+	bad       *badBlock
 	report    Report
 
 	step int
-	// leadingSince is the step from which the canonical chain has led.
+	// leadingSince is the step from which the canonical chain has led, with no bad block.
 	leadingSince int
+	lastFork     int
+	// grewAt is the last step in which the chain grew, and growingSince the one from
+	// which it has done so every few steps.
+	grewAt, growingSince int
 	// lengths has, for each of the last steps, how much of the canonical chain
 	// outlasted it.
 	lengths [grace]int
@@ -96,7 +105,9 @@ func (s *sim[B]) play(ctx context.Context, actions []Action) error {
 		return err
 	}
 	for _, n := range s.nodes {
-		n.start()
+		if err := n.start(); err != nil {
+			return err
+		}
 	}
 	for _, a := range actions {
 		if err := cmp.Or(s.takeStep(a, s.random.IntN(3)), ctx.Err()); err != nil {
@@ -115,8 +126,17 @@ func (s *sim[B]) takeStep(a Action, blocks int) error {
 	if err := s.grow(blocks); err != nil {
 		return err
 	}
-	if !s.leads() {
+	if s.bad != nil && s.step >= s.bad.until {
+		s.bad = nil
+	}
+	if !s.leads() || s.bad != nil {
 		s.leadingSince = s.step + 1
+	}
+	if s.step-s.grewAt > idleSteps {
+		s.growingSince = s.step
+	}
+	if blocks > 0 {
+		s.grewAt = s.step
 	}
 	kept := len(before)
 	for !s.canonical.has(before[kept-1]) {
@@ -152,7 +172,7 @@ func (s *sim[B]) behind() (nodes []*node[B]) {
 // deep, so those that stop are started again at each step.
 func (s *sim[B]) sweep() error {
 	s.logf("the final sweep begins")
-	s.ambush = nil
+	s.ambush, s.bad = nil, nil
 	for _, e := range s.endpoints {
 		s.repair(e)
 	}

@@ -11,12 +11,11 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/internal/harness/steps"
-	"github.com/chainfollow/chainfollow/internal/poll"
 )
 
 // A block is a node of the tree of all that there have been, or its root, the origin.
 type block struct {
-	poll.Header
+	chain.Header
 	parent *block
 	depth  int    // how many blocks lead to it, itself included
 	id     int    // the index of its body
@@ -25,13 +24,19 @@ type block struct {
 	orphanedBy *fault
 }
 
-func (b *block) point() chain.Point { return chain.Point{Slot: b.Slot, Hash: chain.Hash(b.Hash)} }
-
-func (b *block) String() string { return steps.Name(b.point()) }
+func (b *block) String() string { return steps.Name(b.Point()) }
 
 // ancestor returns the block at that depth on the way to b, or b if it is not as deep.
 func (b *block) ancestor(depth int) *block {
 	for b.depth > depth {
+		b = b.parent
+	}
+	return b
+}
+
+// ancestorAt returns b or the ancestor of it that is at p, or nil.
+func (b *block) ancestorAt(p chain.Point) *block {
+	for b != nil && b.Point() != p {
 		b = b.parent
 	}
 	return b
@@ -43,6 +48,9 @@ type branch []*block
 func (br branch) tip() *block { return br[len(br)-1] }
 
 func (br branch) has(b *block) bool { return b.depth < len(br) && br[b.depth] == b }
+
+// extends reports whether br goes on beyond b.
+func (br branch) extends(b *block) bool { return br.has(b) && br.tip() != b }
 
 // excludes reports whether br has gone another way than to b.
 func (br branch) excludes(b *block) bool { return !br.has(b.ancestor(len(br) - 1)) }
@@ -101,12 +109,12 @@ func (t *tree[B]) child(parent *block, id int) *block {
 	if !t.heightless {
 		b.Height = t.first + uint64(parent.depth)
 	}
-	b.Hash = string(steps.Hash(chain.Hash(parent.Hash), b.Slot, id))
+	b.Hash = steps.Hash(parent.Hash, b.Slot, id)
 	return b
 }
 
 func (t *tree[B]) whole(b *block) chain.Block[B] {
-	return chain.Block[B]{Slot: b.Slot, Hash: chain.Hash(b.Hash), Body: t.bodies[b.id]}
+	return chain.Block[B]{Slot: b.Slot, Hash: b.Hash, Body: t.bodies[b.id]}
 }
 
 // path returns the blocks that lead to b.
@@ -134,7 +142,7 @@ func (t *tree[B]) grow(blocks int) error {
 		if err != nil {
 			return err
 		}
-		t.canonical, t.blocks[chain.Hash(b.Hash)], t.deepest = append(t.canonical, b), b, max(t.deepest, b.depth)
+		t.canonical, t.blocks[b.Hash], t.deepest = append(t.canonical, b), b, max(t.deepest, b.depth)
 	}
 	for len(t.foreign) < t.deepest+3*t.window {
 		t.foreign = append(t.foreign, t.child(t.foreign.tip(), -1))
@@ -148,10 +156,30 @@ func (t *tree[B]) drop(blocks int, fork *fault) error {
 	for _, b := range t.canonical[kept:] {
 		b.orphanedBy, t.orphanEnd = fork, max(t.orphanEnd, b.Slot+1)
 	}
-	t.canonical = slices.Clip(t.canonical[:kept])
+	return t.moveTo(t.canonical[:kept])
+}
+
+// sideBranch returns a new branch that leaves the canonical chain so many blocks below
+// its tip, and has length blocks of its own. They are orphans from the start.
+func (t *tree[B]) sideBranch(below, length int) (branch, error) {
+	canonical := t.canonical
+	if err := t.moveTo(canonical[:len(canonical)-below]); err != nil {
+		return nil, err
+	}
+	if err := t.grow(length); err != nil {
+		return nil, err
+	}
+	side := t.canonical
+	t.orphanEnd = max(t.orphanEnd, side.tip().Slot+1)
+	return side, t.moveTo(canonical)
+}
+
+// moveTo makes br the canonical chain.
+func (t *tree[B]) moveTo(br branch) error {
+	t.canonical = slices.Clip(br)
 	err := t.reference.Take(steps.Step[B]{Kind: steps.NewDatabase})
-	for i := 1; i < kept && err == nil; i++ {
-		err = t.reference.Take(steps.Step[B]{Kind: steps.Forward, Block: t.whole(t.canonical[i]), Restored: true, Staged: i < kept-1})
+	for i := 1; i < len(br) && err == nil; i++ {
+		err = t.reference.Take(steps.Step[B]{Kind: steps.Forward, Block: t.whole(br[i]), Restored: true, Staged: i < len(br)-1})
 	}
 	t.reference.Steps = nil // or they would add up to the square of the chain's length
 	return err

@@ -1,0 +1,141 @@
+package chain
+
+// A comparison says whether two endpoints are on one branch, which is so if the chain
+// of the one that is ahead includes the head of the other. They are taken to be until
+// something shows otherwise.
+type comparison struct {
+	// apart runs while they are on different branches.
+	apart stopwatch
+	// low and high are the heads that were compared last, and round is when.
+	low, high Point
+	round     int
+	asking    bool
+	logged    bool
+}
+
+func comparisonOf(a, b *endpoint) *comparison {
+	if a.index < b.index {
+		a, b = b, a
+	}
+	return &a.comparisons[b.index]
+}
+
+// apart reports whether two endpoints are known to be on different branches.
+func apart(a, b *endpoint) bool { return a != b && comparisonOf(a, b).apart.running }
+
+// sharedEnd returns the slot below which e is known to have the same blocks as other.
+func (p *Poller[B]) sharedEnd(e, other *endpoint) uint64 {
+	if other == nil {
+		return 0
+	}
+	if e == other {
+		return e.end()
+	}
+	c := comparisonOf(e, other)
+	if c.apart.running || c.round < p.round {
+		return 0
+	}
+	return min(e.end(), c.low.Slot+1)
+}
+
+// onTrail reports whether e's head is one of the follower's points.
+func (p *Poller[B]) onTrail(e *endpoint) bool {
+	_, ok := p.trail.Find(e.head.Point())
+	return ok
+}
+
+// ruledOut returns how many of the follower's newest points cannot be on e's chain,
+// going by e's head alone.
+func (p *Poller[B]) ruledOut(e *endpoint) int {
+	head := e.head.Point()
+	above := p.trail.Above(head.Slot)
+	switch below := p.trail.Below(above); {
+	case head.IsOrigin() || below == head || below.Slot > head.Slot:
+		return 0
+	case !below.IsOrigin() && below.Slot == head.Slot:
+		return above + 1
+	case !p.req.Sparse && head.Slot >= p.after(below):
+		// It has a block at a slot that the follower's chain skips. In a sparse stream
+		// that block may only have been left out.
+		return above
+	}
+	return 0
+}
+
+// compareEndpoints brings each pair's comparison up to date. It reports whether an
+// answer is due that could show two endpoints to have parted.
+func (p *Poller[B]) compareEndpoints() (pending bool) {
+	for i, a := range p.endpoints {
+		for _, b := range p.endpoints[:i] {
+			high, low := a, b
+			if high.end() < low.end() {
+				high, low = b, a
+			}
+			c := comparisonOf(a, b)
+			if low.end() == 0 {
+				c.apart.stop()
+				continue
+			}
+			p.compare(c, high, low)
+			pending = pending || c.asking && !c.apart.running && p.reachable(high)
+		}
+	}
+	return pending
+}
+
+// compare asks high for a header only if neither the two heads nor the trail can tell.
+func (p *Poller[B]) compare(c *comparison, high, low *endpoint) {
+	switch {
+	case high.head.Slot == low.head.Slot:
+		p.settle(c, high, low.head.Point(), high.head.Hash == low.head.Hash)
+	case p.onTrail(high) && (p.onTrail(low) || p.ruledOut(low) > 0):
+		p.settle(c, high, low.head.Point(), p.onTrail(low))
+	case high.up && !c.asking && p.worthComparing(c, high, low):
+		c.asking = true
+		p.ask(high, call{method: getHeader, purpose: toCompare, span: Span{From: low.head.Slot}, wanted: low.head.Point(), other: low})
+	}
+}
+
+func (p *Poller[B]) worthComparing(c *comparison, high, low *endpoint) bool {
+	lowMoved := c.low != low.head.Point()
+	switch {
+	case c.round < p.round:
+		return true
+	case c.apart.running:
+		return lowMoved || c.high != high.head.Point()
+	case p.search.active:
+		return lowMoved
+	case !lowMoved || p.onTrail(low):
+		return false
+	}
+	// If high is about to serve the few blocks up to low's head, the trail will tell.
+	aboutToServe := low.head.Slot > p.trail.Tip().Slot && !p.farAhead(high) && high.err == nil &&
+		p.floor(high) <= p.next() && low.head.Slot < p.confirmedEnd(high)
+	return !aboutToServe
+}
+
+// farAhead reports whether e's head is more than a window of slots beyond the tip.
+func (p *Poller[B]) farAhead(e *endpoint) bool {
+	first := p.after(p.trail.Tip())
+	return e.end() > first && e.end()-first > uint64(p.req.Window)
+}
+
+func (p *Poller[B]) receiveComparison(high *endpoint, a *Answer[B]) {
+	c := comparisonOf(high, a.other)
+	c.asking = false
+	switch faultOf(a.err) {
+	case noFault:
+		p.settle(c, high, a.wanted, a.header.Point() == a.wanted)
+	case pruned:
+		// The other may hold the only copy of the old blocks, and links will check them.
+		p.settle(c, high, a.wanted, true)
+	default:
+		p.fail(high, a.call, a.err)
+	}
+}
+
+func (p *Poller[B]) settle(c *comparison, high *endpoint, low Point, oneBranch bool) {
+	c.low, c.high, c.round = low, high.head.Point(), p.round
+	c.apart.runIf(!oneBranch, p.now)
+	c.logged = c.logged && !oneBranch
+}

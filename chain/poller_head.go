@@ -1,0 +1,186 @@
+package chain
+
+import (
+	"errors"
+	"math"
+	"time"
+)
+
+// A headPoll is the state of the poller's looks at one endpoint's head. Each look asks
+// for the status, and then for headers until one has really arrived. That takes one
+// header if the node tells the truth, and a search if it claims more than it has.
+type headPoll struct {
+	polling bool // a call is under way
+	pollAt  time.Duration
+	// quietSince is when it last answered anything, or the call under way was made.
+	quietSince time.Duration
+	// askedIn is the round in which the latest look began, and heardIn that of the
+	// latest one that succeeded. Both are 0 at first.
+	askedIn, heardIn int
+	headSearch       headSearch
+
+	// woken says that its subscription has announced a block since the last look began,
+	// and announced that it had before that look.
+	woken, announced bool
+	// subscribed runs while its subscription is open and has missed no block.
+	subscribed stopwatch
+}
+
+// A headSearch knows that the real head is below hi, and is either best or at least lo.
+type headSearch struct {
+	active       bool
+	next         uint64 // the slot to ask for
+	lo, hi, step uint64
+	best         Header
+}
+
+const (
+	// A subscription is relied on once it has missed no block for this long. Polls then
+	// come slowPolls times as far apart, but at least every maxSlowPoll.
+	subscriptionProof = 30 * time.Second
+	slowPolls         = 20
+	maxSlowPoll       = 10 * time.Second
+)
+
+// wake notes a message on e's subscription.
+func (p *Poller[B]) wake(e *endpoint, now time.Duration) {
+	e.woken = true
+	e.subscribed.start(now)
+}
+
+func (p *Poller[B]) pollHead(e *endpoint) {
+	switch {
+	case e.polling:
+		return
+	case e.headSearch.active:
+		// If the head jumps by more than a window, the next blocks are restored with no
+		// way back, so check the endpoint's chain first.
+		slot := e.headSearch.next
+		p.ask(e, call{method: getHeader, span: Span{From: slot}, checkChain: slot > e.head.Slot+uint64(p.req.Window)})
+	case p.pollDue(e):
+		p.ask(e, call{method: getStatus, checkChain: !e.chainChecked || e.askedIn < p.round})
+		e.askedIn, e.announced, e.woken = p.round, e.woken, false
+	default:
+		return
+	}
+	e.polling, e.quietSince = true, p.now
+	p.due(p.now + reportAfter) // when it would count as silent
+}
+
+func (p *Poller[B]) pollDue(e *endpoint) bool {
+	interval, end, requested := p.opts.Interval, p.confirmedEnd(e), p.requestedEnd()
+	switch {
+	case e.askedIn < p.round && p.due(max(p.roundAt, e.heldUntil)):
+		return true
+	case !e.up:
+		return p.due(e.pollAt)
+	case end > requested && end-requested > uint64(p.req.Window):
+		// Far from the head, a provider's allowance is better spent on blocks.
+		return p.due(e.pollAt + 9*interval)
+	case e.woken && (end <= requested || p.choice.leader == nil):
+		return true
+	case !e.woken && p.hasRun(e.subscribed, subscriptionProof):
+		return p.due(e.pollAt + max(0, min(slowPolls*interval, maxSlowPoll)-interval))
+	}
+	return p.due(e.pollAt)
+}
+
+func (p *Poller[B]) receiveHead(e *endpoint, a *Answer[B]) {
+	e.polling, e.headSearch.active = false, false
+	kind := faultOf(a.err)
+	noSuchBlock := a.method == getHeader && (kind == notReady || kind == pruned)
+	switch {
+	case a.err != nil && !noSuchBlock:
+		e.chainChecked = e.chainChecked && !a.checkChain
+		p.fail(e, a.call, a.err)
+	case a.epoch != e.epoch:
+		// Another call has failed meanwhile. A new look follows the pause.
+		e.chainChecked = e.chainChecked && !a.checkChain
+	case a.method == getStatus:
+		e.chainChecked = e.chainChecked || a.checkChain
+		p.receiveStatus(e, a.status)
+	default:
+		e.headSearch.narrow(kind, a.header, e.head)
+		if !e.headSearch.active {
+			p.setHead(e, e.headSearch.best)
+		}
+	}
+}
+
+func (p *Poller[B]) receiveStatus(e *endpoint, s Status) {
+	e.earliest, e.finalBelow, p.start = s.Earliest, s.FinalBelow, max(p.start, s.First)
+	if e.up && !s.Head.IsOrigin() && s.Head == e.head.Point() {
+		p.setHead(e, e.head)
+		return
+	}
+	claim := min(s.Head.Slot, math.MaxUint64-1)
+	e.headSearch = headSearch{active: true, next: claim, lo: min(claim, max(s.First, s.Earliest)), hi: claim + 1, step: 1}
+}
+
+// narrow takes the outcome of asking for a header, and picks the next slot to ask for.
+// The node's former head is the best guess.
+func (s *headSearch) narrow(outcome fault, found, former Header) {
+	switch outcome {
+	case noFault:
+		s.best, s.lo = found, found.Slot+1
+	case pruned:
+		s.lo = s.next + 1
+	default:
+		s.hi = s.next
+	}
+	s.active = s.lo < s.hi
+	switch {
+	case !s.active:
+	case !former.Point().IsOrigin() && s.lo <= former.Slot && former.Slot < s.hi:
+		s.next = former.Slot
+	default:
+		s.next = s.lo + min(s.step-1, (s.hi-s.lo)/2)
+		s.step = min(s.step, math.MaxUint64/2) * 2
+	}
+}
+
+// setHead ends a look at e's head that has succeeded.
+func (p *Poller[B]) setHead(e *endpoint, head Header) {
+	switch {
+	case head.Slot < e.head.Slot:
+		e.chainChecked = false // the address may now lead to a younger chain
+	case head.Slot > e.head.Slot && e.heardIn > 0:
+		e.pace.moved(p.now)
+	}
+	if head != e.head && !e.announced && !e.woken {
+		e.subscribed.stop() // it has missed this block
+	}
+	e.head, e.heardIn = head, e.askedIn
+	e.up, e.fatal, e.inHeadPoll = true, false, false
+	e.pollAt = p.now + p.opts.Interval
+	// With nothing to fetch from it, a head is all that can be asked of a node.
+	if !e.beyondHead || errors.Is(e.err, errOtherChain) || p.confirmedEnd(e) <= p.after(p.trail.Tip()) && p.ruledOut(e) == 0 {
+		p.recovered(e)
+	}
+}
+
+// awaitingFirstHeads reports whether to wait a moment longer for an endpoint's first
+// answer, so that the quickest one cannot lead the follower down a stale branch.
+func (p *Poller[B]) awaitingFirstHeads() bool {
+	for _, e := range p.endpoints {
+		if p.round == 1 && e.heardIn == 0 && e.err == nil {
+			return !p.due(p.roundAt + shortOutage)
+		}
+	}
+	return false
+}
+
+// roundComplete reports whether each endpoint has either shown its head in this round,
+// or has had its chance and is unreachable.
+func (p *Poller[B]) roundComplete() bool {
+	for _, e := range p.endpoints {
+		if e.heardIn == p.round {
+			continue
+		}
+		tried := e.askedIn == p.round && !e.polling
+		if p.reachable(e) || !tried && !p.due(p.roundAt+shortOutage) {
+			return false
+		}
+	}
+	return true
+}
