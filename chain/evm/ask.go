@@ -3,6 +3,7 @@ package evm
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -28,27 +29,12 @@ var errUnsent = errors.New("the call was not sent")
 // it has something to lose, it sits out short pauses and repeats only the calls
 // that were turned away.
 func (f *fetch) ask(ctx context.Context, pending ...*jsonrpc.Call) {
-	for pause := firstPause; ; pause *= 2 {
-		batch := make([]jsonrpc.Call, len(pending))
-		for i, call := range pending {
-			batch[i] = *call
-			batch[i].Err = errUnsent
+	for pause := firstPause; len(pending) > 0; pause *= 2 {
+		if f.send(ctx, pending) {
+			f.begun, pause = true, firstPause
 		}
-		failure := f.rpc.Batch(ctx, batch)
-
-		var limited []*jsonrpc.Call
-		for i, call := range pending {
-			call.Err = batch[i].Err
-			if failure != nil && (call.Err != nil || errors.Is(failure, jsonrpc.ErrMalformed)) {
-				call.Err = failure
-			}
-			if call.Err == nil {
-				f.bytes, pause = f.bytes+batch[i].Size, firstPause
-			} else if busy(call.Err) {
-				limited = append(limited, call)
-			}
-		}
-		if pending = limited; len(pending) == 0 || f.bytes == 0 {
+		pending = slices.DeleteFunc(slices.Clone(pending), func(call *jsonrpc.Call) bool { return !busy(call.Err) })
+		if len(pending) == 0 || !f.begun {
 			return
 		}
 		if retry, ok := errors.AsType[*chain.RetryError](pending[0].Err); ok {
@@ -66,6 +52,25 @@ func (f *fetch) ask(ctx context.Context, pending ...*jsonrpc.Call) {
 	}
 }
 
+// send makes one attempt at the calls, and reports whether any was answered. A
+// request that fails as a whole becomes the outcome of the calls that have none.
+func (n *node) send(ctx context.Context, calls []*jsonrpc.Call) (answered bool) {
+	batch := make([]jsonrpc.Call, len(calls))
+	for i, call := range calls {
+		batch[i] = *call
+		batch[i].Err = errUnsent
+	}
+	failure := n.rpc.Batch(ctx, batch)
+	for i, call := range calls {
+		*call = batch[i]
+		if failure != nil && (call.Err != nil || errors.Is(failure, jsonrpc.ErrMalformed)) {
+			call.Err = failure
+		}
+		answered = answered || call.Err == nil
+	}
+	return answered
+}
+
 // hush remembers a Retry-After that the poller will not hear of if the fetch
 // returns some blocks.
 func (n *node) hush(after time.Duration) {
@@ -81,7 +86,7 @@ func (n *node) hushed() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if left := time.Until(n.quietUntil); left > 0 {
-		return chain.Retry(errors.New("the node is limiting the rate of requests"), left)
+		return chain.Retry(chain.ErrBusy, left)
 	}
 	return nil
 }

@@ -1,47 +1,29 @@
 package evm
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
-// bodies fetches the transactions of each block by its hash, and their receipts
-// if the config asks for them.
-func (f *fetch) bodies(ctx context.Context, blocks []Block) (int, error) {
-	var calls []*jsonrpc.Call
-	answers := make([]struct {
-		bodyCall, receiptsCall jsonrpc.Call
-		body                   wireBody
-		receipts               []wireReceipt
-	}, len(blocks))
-	for i := range blocks {
-		a, hash := &answers[i], blocks[i].Hash
-		a.bodyCall = jsonrpc.Call{Method: "eth_getBlockByHash", Params: []any{hash, true}, Result: &a.body}
-		a.receiptsCall = receiptsCall(hash, &a.receipts)
-		if calls = append(calls, &a.bodyCall); f.cfg.Receipts {
-			calls = append(calls, &a.receiptsCall)
-		}
+// bodies fetches the transactions of each block by its hash, and gives them their
+// receipts if the config asks for those.
+func (f *fetch) bodies(ctx context.Context, blocks []*draft) (int, error) {
+	calls, bodies := make([]jsonrpc.Call, len(blocks)), make([]wireBody, len(blocks))
+	for i, b := range blocks {
+		calls[i] = jsonrpc.Call{Method: "eth_getBlockByHash", Params: []any{b.Hash, true}, Result: &bodies[i]}
 	}
-	f.ask(ctx, calls...)
-
-	for i := range blocks {
-		a, b := &answers[i], &blocks[i]
-		err := a.bodyCall.Err
+	f.ask(ctx, pointers(calls)...)
+	for i, b := range blocks {
+		err := calls[i].Err
 		if err == nil {
-			b.Transactions, err = a.body.transactions(b.Hash)
+			f.bytes += calls[i].Size
+			b.Transactions, err = bodies[i].transactions(b.Hash)
 		}
-		if err == nil && f.cfg.Receipts && len(b.Transactions) > 0 {
-			if err = a.receiptsCall.Err; code(err) == codeNoMethod {
-				a.receipts, err = f.receiptsOneByOne(ctx, b.Transactions)
-			}
-			if err == nil {
-				err = attach(b, a.receipts)
-			}
+		if err == nil && f.cfg.Receipts {
+			err = f.withReceipts(ctx, b)
 		}
 		if err != nil {
 			return i, fmt.Errorf("the transactions of block %d: %w", b.Number, err)
@@ -50,23 +32,20 @@ func (f *fetch) bodies(ctx context.Context, blocks []Block) (int, error) {
 	return len(blocks), nil
 }
 
-func receiptsCall(block Hash, result *[]wireReceipt) jsonrpc.Call {
-	return jsonrpc.Call{Method: "eth_getBlockReceipts", Params: []Hash{block}, Result: result}
-}
-
-// receiptsOneByOne is for the chains that lack eth_getBlockReceipts.
-func (f *fetch) receiptsOneByOne(ctx context.Context, txs []Transaction) ([]wireReceipt, error) {
-	calls, receipts := make([]jsonrpc.Call, len(txs)), make([]wireReceipt, len(txs))
-	for i := range txs {
-		calls[i] = jsonrpc.Call{Method: "eth_getTransactionReceipt", Params: []Hash{txs[i].Hash}, Result: &receipts[i]}
+// withReceipts attaches the receipts that came with the check of the block's logs.
+// That went by the header, which on some chains lists fewer transactions.
+func (f *fetch) withReceipts(ctx context.Context, b *draft) error {
+	b.txs, b.wantReceipts = nil, true
+	for i := range b.Transactions {
+		b.txs = append(b.txs, b.Transactions[i].Hash)
 	}
-	f.ask(ctx, pointers(calls)...)
-	for _, call := range calls {
-		if call.Err != nil {
-			return nil, call.Err
+	if len(b.withoutReceipt()) > 0 {
+		b.receiptsCall, b.receipts = nil, nil
+		if err := f.gatherReceipts(ctx, []*draft{b})[b]; err != nil && len(b.withoutReceipt()) > 0 {
+			return err
 		}
 	}
-	return receipts, nil
+	return attach(&b.Block, b.receipts)
 }
 
 // attach gives each transaction of b its receipt. Some chains add receipts for
@@ -87,22 +66,4 @@ func attach(b *Block, receipts []wireReceipt) (err error) {
 		}
 	}
 	return nil
-}
-
-// logsInReceipts is for a block with more logs than the provider returns for one
-// query, which anybody can make by paying for it. Refusal is what the provider said.
-func (f *fetch) logsInReceipts(ctx context.Context, block Hash, refusal error) ([]wireLog, error) {
-	var (
-		receipts []wireReceipt
-		logs     []wireLog
-	)
-	call := receiptsCall(block, &receipts)
-	f.ask(ctx, &call)
-	for i := range receipts {
-		logs = append(logs, receipts[i].Logs...)
-	}
-	if call.Err != nil || len(logs) == 0 {
-		return nil, fmt.Errorf("%w; from its receipts: %w", refusal, cmp.Or(call.Err, errors.New("they hold no logs")))
-	}
-	return logs, nil
 }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
@@ -29,10 +30,13 @@ func (r Result) Word(i int) (Word, bool) {
 	return r.Data.Word(i)
 }
 
-var (
-	revertText = regexp.MustCompile(`(?i)revert|out of gas|invalid opcode|invalid jump|stack (underflow|overflow|limit)|` +
-		`return data out of bounds|gas uint64 overflow|write protection|EVM error|VM execution error`)
-	noStateText = regexp.MustCompile(`(?i)missing trie node|state.*(not available|unavailable)|no state available`)
+const (
+	// defaultCallGas is stated with each call, because nodes' own limits differ, and
+	// with them whether a costly call succeeds.
+	defaultCallGas = 1 << 24
+	// timeoutsToHalt is how often in a row a call must run out of the node's time to
+	// count as halted. Once may be a busy node or a cold cache.
+	timeoutsToHalt = 3
 )
 
 // Call runs eth_call on the state after the block at the given point, which it
@@ -50,30 +54,52 @@ func Call(ctx context.Context, at chain.Point, contract Address, input Data) (Re
 	return n.call(ctx, at, contract, input)
 }
 
-func (n *node) call(ctx context.Context, at chain.Point, contract Address, input Data) (Result, error) {
-	// Every client reads "data", and only newer ones its successor "input".
-	params := []map[string]Data{{"to": contract[:], "data": input}, {"blockHash": Data(at.Hash)}}
-	var result Result
-	err := n.rpc.Call(ctx, "eth_call", params, &result.Data)
-	if err == nil {
-		return result, nil
+// callParams name the input "data", which every client reads. Only newer ones read
+// its successor "input".
+type callParams struct {
+	To   Address  `json:"to"`
+	Data Data     `json:"data"`
+	Gas  quantity `json:"gas,omitzero"`
+}
+
+func (n *node) call(ctx context.Context, at chain.Point, contract Address, input Data) (result Result, err error) {
+	params := callParams{To: contract, Data: input, Gas: quantity(n.cfg.CallGas)}
+	ask := func() error {
+		return n.rpc.Call(ctx, "eth_call", []any{params, map[string]Data{"blockHash": Data(at.Hash)}}, &result.Data)
 	}
-	failure, refused := errors.AsType[*jsonrpc.Error](err)
+	err = ask()
+	if means(err, tooMuchGas) && !halted.in(err) { // the chain's own limit is lower
+		params.Gas = 0
+		err = ask()
+	}
+	for tries := 1; tries < timeoutsToHalt && means(err, callTimeout) && !halted.in(err); tries++ {
+		err = ask()
+	}
 	switch {
+	case err == nil:
+		return result, nil
 	// This comes first: a contract chooses the words of its revert, and could
 	// make them look like any of the other cases.
-	case refused && (failure.Code == codeReverted || failure.Code == codeVMError || revertText.MatchString(failure.Text())):
-		result = Result{Reverted: true}
-		if result.Data.UnmarshalText([]byte(failure.Data())) != nil {
-			result.Data = nil
-		}
-		return result, nil
-	case pruned(err) || says(err, noStateText):
+	case halted.in(err) || means(err, callTimeout):
+		return Result{Data: revertData(err), Reverted: true}, nil
+	case means(err, prunedData) || means(err, prunedState):
 		err = fmt.Errorf("it needs an archive node: the state of %w", &chain.PrunedError{Slot: at.Slot})
-	case says(err, unknownText):
-		err = fmt.Errorf("%w: %w", chain.ErrNotReady, err)
-	case refused && !busy(err) && failure.Code != codeNoMethod && failure.Code != codeBadParams:
-		err = chain.Retry(err, 0)
+	case means(err, noSuchBlock) || errors.Is(err, jsonrpc.ErrMalformed) || refused(err) && !means(err, badRequest):
+		// It may pass, but is no outage. So any mark for endless retries is dropped.
+		err = fmt.Errorf("%w: %s", chain.ErrNotReady, err.Error())
 	}
 	return Result{}, fmt.Errorf("eth_call to %s: %w", contract, err)
+}
+
+// revertData returns what a contract reverted with, if the error holds it. Hardhat
+// puts it in an object.
+func revertData(err error) Data {
+	failure, _ := errors.AsType[*jsonrpc.Error](err)
+	var nested struct {
+		Data Data `json:"data"`
+	}
+	if nested.Data.UnmarshalText([]byte(failure.Data())) != nil && json.Unmarshal([]byte(failure.Data()), &nested) != nil {
+		return nil
+	}
+	return nested.Data
 }

@@ -32,7 +32,7 @@ func TestConformance(t *testing.T) {
 }
 
 func answerFromModel(c sourcetest.Chain, q question) any {
-	gone := refusal{Code: codePruned, Message: "pruned history unavailable"}
+	gone := refusal{Code: 4444, Message: "pruned history unavailable"}
 	if from, to, ok := q.span(); ok {
 		if from < c.Earliest() {
 			return gone

@@ -1,139 +1,83 @@
 package evm
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
-	"sort"
-	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
-const (
-	codeReverted  = 3
-	codePruned    = 4444
-	codeVMError   = -32015
-	codeNoMethod  = -32601
-	codeBadParams = -32602
-)
+// A meaning is what a node may want to say with an error: any of these codes,
+// or these words.
+type meaning struct {
+	codes []int64
+	words *regexp.Regexp
+}
 
-// Clients and providers share few codes, so most errors are told by their words.
+func wording(words string, codes ...int64) meaning {
+	return meaning{codes, regexp.MustCompile("(?i)" + words)}
+}
+
+// This table holds every wording that the package knows. Clients share few codes,
+// and no such list is ever complete, so it has only what asking in another way
+// cannot find out. Any other refusal leads to a shorter range, a shorter list or
+// another method.
 var (
-	unknownText = regexp.MustCompile(`(?i)unknown block|(block|header).*not found|beyond (the )?current head|after last accepted block`)
-	prunedText  = regexp.MustCompile(`(?i)pruned|lowest height is`)
-	tooManyText = regexp.MustCompile(`(?i)more than|too (many|large|big)|exceed`)
+	noSuchBlock = wording(`unknown block|(block|header).*not found|beyond (the )?current head|after last accepted block`)
+	nullRound   = wording(`null round`)
+	prunedData  = wording(`prun(ed|ing)|lowest height is|archive.*requir|requir.*archive`, 4444)
+	prunedState = wording(`missing trie node|state.*(not available|unavailable)|no state available|failed to load state|BlockOutOfRange`)
+	badRequest  = wording(`method not found`, -32601, -32602)
+	tooMuchGas  = wording(`gas.*(too high|exceed|greater|cap)|exceed.*gas`)
+	callTimeout = wording(`execution aborted|execution timeout`)
+	halted      = wording(`revert|out ?of ?gas|(invalid|bad) ?(opcode|instruction|jump|operation)|stack ?(underflow|overflow|limit)|`+
+		`return data out of bounds|gas uint64 overflow|write protection|static ?call ?violation|EVM error|VM (execution error|exception)|`+
+		`could not be completed due to an exception`, 3, -32015)
 )
 
-func code(err error) int64 {
-	if e, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		return e.Code
-	}
-	return 0
-}
-
-// says reports whether err is the node's, not a rate limit, and in those words.
-func says(err error, words *regexp.Regexp) bool {
+// in reports whether err is a node's error with this meaning.
+func (m meaning) in(err error) bool {
 	e, ok := errors.AsType[*jsonrpc.Error](err)
-	return ok && !e.Busy() && words.MatchString(e.Text())
+	return ok && (slices.Contains(m.codes, e.Code) || m.words.MatchString(e.Text()))
 }
 
-// busy reports whether err is a rate limit.
-func busy(err error) bool {
-	e, ok := errors.AsType[interface {
-		error
-		Busy() bool
-	}](err)
-	return ok && e.Busy()
-}
+// means is like in, but takes a rate limit for nothing else, whatever its words.
+func means(err error, m meaning) bool { return !busy(err) && m.in(err) }
 
-func pruned(err error) bool { return code(err) == codePruned || says(err, prunedText) }
+func busy(err error) bool { return errors.Is(err, chain.ErrBusy) }
 
-// tooWide reports whether a shorter range of logs might not meet err. No list of
-// providers' texts is ever complete, so that is any refusal with no other
-// meaning. A wrong guess costs a few requests: the range shrinks to one block,
-// which is asked for by hash, and the error then shows as it is.
-func tooWide(err error) bool {
+// lags reports whether err shows a node that lacks a block, or has another.
+func lags(err error) bool { return errors.Is(err, chain.ErrNotReady) || means(err, noSuchBlock) }
+
+// refused reports whether the node turned a call down for a reason that asking in
+// another way may get around.
+func refused(err error) bool {
 	if status, ok := errors.AsType[*jsonrpc.StatusError](err); ok {
 		return slices.Contains([]int{
-			http.StatusBadRequest, http.StatusRequestTimeout, http.StatusRequestEntityTooLarge, http.StatusGatewayTimeout,
+			http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusRequestTimeout,
+			http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusNotImplemented, http.StatusGatewayTimeout,
 		}, status.Code)
 	}
-	_, refused := errors.AsType[*jsonrpc.Error](err)
-	return refused && !busy(err) && !pruned(err) && !lags(err)
+	_, fromNode := errors.AsType[*jsonrpc.Error](err)
+	return fromNode && !busy(err) && !lags(err) && !means(err, prunedData) || errors.Is(err, chain.ErrTooLarge)
 }
 
-// patience is how long a block below the head must stay missing to count as
-// pruned. Some nodes answer for a pruned block just as a lagging one does.
-const patience = 10 * time.Second
+// A mismatchError says how two answers cannot both be of one chain. Near the
+// head that is usually a reorg, so the poller asks again.
+type mismatchError string
 
-// A gap is the lowest block that the node has failed to find, and since when.
-type gap struct {
-	slot  uint64
-	since time.Time
-}
+func mismatch(format string, args ...any) error { return mismatchError(fmt.Sprintf(format, args...)) }
 
-// explain tells the poller what it means that err kept the node from serving slot.
-func (n *node) explain(ctx context.Context, slot uint64, err error) error {
-	missing := errors.Is(err, jsonrpc.ErrNull) || says(err, unknownText)
-	// This can stop the follower, so the node must say it twice, and of slot itself.
-	if (pruned(err) || missing && n.longMissing(slot)) && n.lacks(ctx, slot) {
-		return &chain.PrunedError{Slot: slot, Lowest: n.lowest(ctx, slot)}
-	}
-	if says(err, unknownText) {
-		return fmt.Errorf("%w: %w", chain.ErrNotReady, err)
-	}
-	return err
-}
+func (e mismatchError) Error() string { return string(e) }
+func (e mismatchError) Unwrap() error { return chain.ErrNotReady }
 
-func (n *node) longMissing(slot uint64) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if slot >= n.head.Load() {
-		return false
-	}
-	if n.gap.since.IsZero() || slot < n.gap.slot {
-		n.gap = gap{slot, time.Now()}
-	}
-	return slot == n.gap.slot && time.Since(n.gap.since) >= n.patience
-}
-
-// served notes that the node has slot. If it has pruned anything, that is lower.
-func (n *node) served(slot uint64) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if slot <= n.gap.slot || time.Since(n.gap.since) > 10*n.patience {
-		n.gap = gap{}
-	}
-}
-
-// lacks reports whether the node says that it has pruned slot, or shows a later
-// block but not that one.
-func (n *node) lacks(ctx context.Context, slot uint64) bool {
-	var latest wireHeader
-	calls := []jsonrpc.Call{blockCall("latest", &latest), blockCall(quantity(slot), new(wireHeader)), n.rangeCall(slot, slot)}
-	if n.cfg.Receipts {
-		calls = append(calls, jsonrpc.Call{Method: "eth_getBlockReceipts", Params: []quantity{quantity(slot)}, Result: new([]struct{})})
-	}
-	if err := n.rpc.Batch(ctx, calls); err != nil {
-		return pruned(err)
-	}
-	later := calls[0].Err == nil && latest.Number != nil && uint64(*latest.Number) > slot
-	return slices.ContainsFunc(calls[1:], func(c jsonrpc.Call) bool { return pruned(c.Err) || later && lags(c.Err) })
-}
-
-// lowest bisects for the first block after slot that the node has. It is only
-// for a message, so a failed request counts as a block that is there.
-func (n *node) lowest(ctx context.Context, slot uint64) uint64 {
-	head := n.head.Load()
-	if head <= slot {
-		return 0
-	}
-	return slot + 1 + uint64(sort.Search(int(min(head-slot-1, 1<<31-1)), func(i int) bool {
-		return !n.lacks(ctx, slot+1+uint64(i))
-	}))
-}
+var (
+	// errShort is an answer that another has shown to be incomplete.
+	errShort = errors.New("the node left logs out of its answer")
+	// errNoReceipts is a block whose header shows more than the node can produce.
+	errNoReceipts = mismatch("the node lacks receipts and logs that the header shows: it is late with them, or has pruned them")
+)

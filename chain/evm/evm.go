@@ -3,6 +3,11 @@
 // [New] returns a source of headers and of the logs that a [Filter] selects,
 // with transactions and receipts on request. [Call] reads a contract's state
 // from within [chain.Map].
+//
+// Nodes and providers leave logs out of their answers without saying so, so the
+// source checks each answer against the node's own headers and receipts. In the
+// code, a block is deep if the follower's whole window lies above it, and a span
+// is sparse if its blocks without logs may be left out.
 package evm
 
 import (
@@ -17,6 +22,8 @@ import (
 // Kind is the [chain.Identity.Kind] of every EVM chain.
 const Kind = "evm"
 
+var logsByHash = chain.DeclareSwitch(Kind, "logs-by-hash", "check every block against its receipts, which is slow, and never ask for logs by range")
+
 // Config says what to follow. Only RPC.URLs is required. Filter, Start,
 // Transactions and Receipts are part of the source's identity, so a database
 // refuses a change to them.
@@ -29,9 +36,13 @@ type Config struct {
 	Transactions bool
 	// Receipts asks for the transactions, each with its receipt.
 	Receipts bool
-	// LogsByHash asks for the logs of every block by its hash, and never by range.
-	// It is slow, and for providers whose answers to ranges cannot be believed.
+	// LogsByHash fetches every header, each block's logs by its hash, and the
+	// receipts of every block that has any. It is slow, and leaves a provider no way
+	// to drop a log unnoticed. RPC.Thorough and the switch "logs-by-hash" do the same.
 	LogsByHash bool
+	// CallGas is the gas that each [Call] may use. Zero is 16,777,216, the most that
+	// a transaction may use on Ethereum.
+	CallGas uint64
 	// Poll tunes polling and prefetching. Its Timeout is by default none, as
 	// RPC.Timeout already notices a silent node.
 	Poll chain.PollOptions
@@ -49,6 +60,8 @@ func New(cfg Config) (chain.Source[Block], error) {
 
 func newNodes(cfg Config) ([]chain.Node[Block], error) {
 	cfg.Filter = cfg.Filter.canonical()
+	cfg.LogsByHash = cfg.LogsByHash || cfg.RPC.Thorough || logsByHash.On(cfg.RPC)
+	cfg.CallGas = cmp.Or(cfg.CallGas, defaultCallGas)
 	cfg.Transactions = cfg.Transactions || cfg.Receipts
 	if len(cfg.Filter.Topics) > maxTopics {
 		return nil, fmt.Errorf("the filter has %d positions for topics, and a log has at most %d: list alternatives within one position",
@@ -58,9 +71,10 @@ func newNodes(cfg Config) ([]chain.Node[Block], error) {
 	if err != nil {
 		return nil, err
 	}
+	bloom := newBloomQuery(cfg.Filter)
 	nodes := make([]chain.Node[Block], len(clients))
 	for i, client := range clients {
-		nodes[i] = &node{cfg: cfg, query: cfg.Filter.query(), rpc: client, patience: patience}
+		nodes[i] = &node{cfg: cfg, bloom: bloom, rpc: client, patience: patience}
 	}
 	return nodes, nil
 }

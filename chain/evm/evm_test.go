@@ -96,7 +96,7 @@ func TestRefusesWhatCannotWork(t *testing.T) {
 
 func TestQueries(t *testing.T) {
 	encode := func(f Filter) string {
-		text, err := jsonv2.Marshal(f.canonical().query())
+		text, err := jsonv2.Marshal(f.canonical().queries(0)[0])
 		require.NoError(t, err)
 		return string(text)
 	}
@@ -176,6 +176,7 @@ func TestTransactionsAndReceiptsOfAnL2(t *testing.T) {
 func TestCall(t *testing.T) {
 	b := newBranch(0, 1)
 	unknown := refusal{Code: -32000, Message: "header for hash not found"}
+	timeout := refusal{Code: -32000, Message: "execution aborted (timeout = 5s)"}
 	for name, c := range map[string]struct {
 		answers []any
 		want    Result
@@ -186,8 +187,16 @@ func TestCall(t *testing.T) {
 		"a revert without data":      {answers: []any{refusal{-32000, "execution reverted", ""}}, want: Result{Reverted: true}},
 		"a revert in a node's guise": {answers: []any{refusal{3, "execution reverted: rate limit, missing trie node", "0x02"}}, want: Result{Data{2}, true}},
 		"an endless loop":            {answers: []any{refusal{-32000, "out of gas", ""}}, want: Result{Reverted: true}},
+		"a revert in an object":      {answers: []any{refusal{-32603, "VM Exception while processing transaction", `{"data":"0x02"}`}}, want: Result{Data{2}, true}},
+		"a bad jump on Besu": {
+			answers: []any{refusal{-32000, "Transaction processing could not be completed due to an exception (Bad jump destination)", ""}},
+			want:    Result{Reverted: true},
+		},
+		"a bad opcode on Nethermind": {answers: []any{refusal{-32003, "invalid instruction", ""}}, want: Result{Reverted: true}},
+		"a lasting timeout":          {answers: []any{timeout, timeout, timeout}, want: Result{Reverted: true}},
+		"no state on Cosmos":         {answers: []any{refusal{-32000, "failed to load state at height 3", ""}}, err: "pruned"},
 		"passing failures": {
-			answers: []any{unknown, nil, refusal{429, "slow down", ""}, refusal{-32000, "execution aborted (timeout = 5s)", ""}, "0x01"},
+			answers: []any{unknown, nil, refusal{429, "slow down", ""}, timeout, timeout, refusal{-32003, "response too large", ""}, "0x01"},
 			want:    Result{Data: Data{1}},
 		},
 		"no state":  {answers: []any{refusal{-32000, "historical state 0a1b is not available", ""}}, err: "pruned"},
@@ -201,7 +210,7 @@ func TestCall(t *testing.T) {
 					return b.answer(q)
 				}
 				params, _ := json.Marshal(q.Params)
-				assert.JSONEq(t, `[{"to":"`+token.String()+`","data":"0x313ce567"},{"blockHash":"`+b[0].Hash.String()+`"}]`, string(params))
+				assert.JSONEq(t, `[{"to":"`+token.String()+`","data":"0x313ce567","gas":"0x1000000"},{"blockHash":"`+b[0].Hash.String()+`"}]`, string(params))
 				asked++
 				return c.answers[min(asked, len(c.answers))-1]
 			})

@@ -98,7 +98,9 @@ func (b branch) answer(q question) any {
 		return "0x539"
 	case "eth_getBlockByNumber":
 		n, ok := q.number()
-		if !ok {
+		if tag, _ := param[string](q); tag == "finalized" {
+			return refusal{Code: -32602, Message: "invalid block number"}
+		} else if !ok {
 			n = uint64(len(b) - 1)
 		}
 		if n >= uint64(len(b)) {
@@ -112,7 +114,7 @@ func (b branch) answer(q question) any {
 		}
 		return refusal{Code: -32000, Message: "unknown block"}
 	}
-	return refusal{Code: codeNoMethod, Message: "the method does not exist"}
+	return refusal{Code: -32601, Message: "the method does not exist"}
 }
 
 func (b branch) find(hash Hash) (Block, bool) {
@@ -264,7 +266,7 @@ func requireSync(t *testing.T, cfg Config, want branch, window int, sparse bool)
 
 // inEachMode runs test for each way in which logs are fetched.
 func inEachMode(t *testing.T, test func(t *testing.T, window int, sparse bool)) {
-	t.Run("by hash", func(t *testing.T) { t.Parallel(); test(t, 10_000, false) })
+	t.Run("in the window", func(t *testing.T) { t.Parallel(); test(t, 10_000, false) })
 	t.Run("by range", func(t *testing.T) { t.Parallel(); test(t, 4, false) })
 	t.Run("sparse", func(t *testing.T) { t.Parallel(); test(t, 4, true) })
 }

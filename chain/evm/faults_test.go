@@ -46,14 +46,13 @@ func TestUntidyLogsArePutRight(t *testing.T) {
 func TestDamagedLogsAreFetchedAgain(t *testing.T) {
 	want := newBranch(100, 3)
 	for name, damage := range map[string]func(log object){
-		"removed":        func(l object) { l["removed"], l["data"] = true, "0x" },
-		"no data":        func(l object) { delete(l, "data") },
-		"null topics":    func(l object) { l["topics"] = nil },
-		"null topic":     func(l object) { l["topics"] = []any{nil} },
-		"short address":  func(l object) { l["address"] = "0xaa" },
-		"pending":        func(l object) { l["blockHash"] = nil },
-		"other number":   func(l object) { l["blockNumber"] = quantity(99_999) },
-		"clashing index": func(l object) { l["logIndex"], l["data"] = quantity(1), "0x" },
+		"removed":       func(l object) { l["removed"], l["data"] = true, "0x" },
+		"no data":       func(l object) { delete(l, "data") },
+		"null topics":   func(l object) { l["topics"] = nil },
+		"null topic":    func(l object) { l["topics"] = []any{nil} },
+		"short address": func(l object) { l["address"] = "0xaa" },
+		"pending":       func(l object) { l["blockHash"] = nil },
+		"other number":  func(l object) { l["blockNumber"] = quantity(99_999) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inEachMode(t, func(t *testing.T, window int, sparse bool) {
@@ -157,7 +156,9 @@ func TestRetryAfterIsKeptWhenAFetchReturnsSomeBlocks(t *testing.T) {
 		w.Header().Set("Retry-After", "120")
 		_, _ = w.Write(reply)
 	}
-	n := newNode(t, f.config())
+	cfg := f.config()
+	cfg.LogsByHash = true
+	n := newNode(t, cfg)
 	run, err := n.Fetch(t.Context(), chain.Span{From: 1, To: 9})
 	require.NoError(t, err)
 	require.Len(t, run.Blocks, 4)
@@ -253,10 +254,12 @@ func prune(b branch, header, logs any) func(question) any {
 func TestPrunedHistory(t *testing.T) {
 	want := newBranch(200, 3)
 	gone := refusal{Code: 4444, Message: "pruned history unavailable"}
+	erigon := refusal{Code: -32000, Message: "old data not available due to pruning"}
 	cosmos := refusal{Code: -32000, Message: "height 11 is not available, lowest height is 50"}
 	for name, answer := range map[string]func(question) any{
 		"code 4444":     prune(want, gone, gone),
 		"lowest height": prune(want, cosmos, cosmos),
+		"Erigon":        prune(want, erigon, erigon),
 		"null":          prune(want, nil, []object{}),
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,8 +1,8 @@
 package evm
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,27 +13,117 @@ import (
 const (
 	// maxHeaders is the most blocks in one fetch.
 	maxHeaders = 1000
-	// logsAtOnce and bodiesAtOnce are how many blocks are filled in between two
-	// looks at the weight of a fetch.
-	logsAtOnce   = 250
-	bodiesAtOnce = 25
+	// fresh is how far below the head a node may still be indexing a block's logs.
+	fresh = 8
+
+	// Between two looks at its weight, a fetch asks for the logs of so many blocks,
+	// the receipts of so many transactions, or the transactions of so many blocks.
+	logsAtOnce     = 250
+	receiptsAtOnce = 2500
+	bodiesAtOnce   = 25
 )
 
 // A fetch gathers the blocks of one span. Each of its steps returns the blocks
 // for which it succeeded, up to the first for which it did not, and why not.
 type fetch struct {
 	*node
-	bytes, maxBytes int
+	span chain.Span
+	// queries together ask for the filter's logs. There is one, unless the endpoint
+	// limits the length of lists.
+	queries []logQuery
+	// bytes is the weight of what the blocks hold, so it leaves out mere checks.
+	bytes int
+	// begun says that some call has been answered.
+	begun bool
 }
 
-func (f *fetch) span(ctx context.Context, span chain.Span) (blocks []Block, err error) {
-	if span.Deep && span.From < span.To && !f.cfg.LogsByHash {
-		blocks, err = f.byRange(ctx, span)
-	} else if blocks, err = f.headers(ctx, appendSlots(nil, span.From, span.To)); len(blocks) > 0 {
-		blocks, err = f.fill(ctx, blocks, logsAtOnce, f.logs)
+func (n *node) newFetch(span chain.Span) *fetch {
+	return &fetch{node: n, span: span, queries: n.cfg.Filter.queries(int(n.listLimit.Load()))}
+}
+
+// A draft is a block whose logs may still be incomplete.
+type draft struct {
+	Block
+	bloom bloom
+	txs   txHashes
+
+	// wantLogs and wantReceipts say what [fetch.complete] is to ask for.
+	wantLogs, wantReceipts bool
+	// answered says that Logs holds an answer, and short that a later one had more.
+	answered, short bool
+	// logsRefusal is why the endpoint would not answer eth_getLogs for the block.
+	logsRefusal error
+
+	receiptsCall *jsonrpc.Call
+	receipts     []wireReceipt
+}
+
+// used reports whether anything may have happened in the block, by its header.
+func (b *draft) used() bool {
+	return b.txs == nil || len(b.txs) > 0 || b.GasUsed > 0 || !b.bloom.blank()
+}
+
+// mayMatch reports whether the header leaves room for a log of the filter.
+func (f *fetch) mayMatch(b *draft) bool {
+	return b.bloom.admits(f.bloom) || b.bloom.blank() && (len(b.txs) > 0 || b.GasUsed > 0)
+}
+
+func (f *fetch) isFresh(slot uint64) bool { return !f.span.Deep && slot+fresh > f.head.Load() }
+
+// blocks returns the blocks of the span, or of a beginning of it.
+func (f *fetch) blocks(ctx context.Context) ([]*draft, error) {
+	blocks, err := f.checkedLogs(ctx)
+	for i, b := range blocks {
+		if b.Parent == (Hash{}) && b.Number > max(1, f.cfg.Start) {
+			blocks, err = blocks[:i], fmt.Errorf("block %d has a parent hash of zero, so nothing ties it to block %d; "+
+				"hardhat_mine leaves such blocks, and evm_mine does not", b.Number, b.Number-1)
+			break
+		}
 	}
 	if len(blocks) > 0 && f.cfg.Transactions {
-		blocks, err = f.fill(ctx, blocks, bodiesAtOnce, f.bodies)
+		return f.fill(ctx, blocks, func(rest []*draft) int { return min(len(rest), bodiesAtOnce) }, f.bodies)
+	}
+	return blocks, err
+}
+
+// checkedLogs returns the span's headers, each with all of the filter's logs.
+// It asks by range where it can, and block by block where it must.
+func (f *fetch) checkedLogs(ctx context.Context) ([]*draft, error) {
+	span := f.span
+	if span.From == span.To || f.isFresh(span.From) || f.cfg.LogsByHash || f.trust.distrusted() || f.byRange.closed() != nil {
+		return f.blockByBlock(ctx)
+	}
+	blocks, err := f.inOneRange(ctx)
+	_, mismatched := errors.AsType[mismatchError](err)
+	short := errors.Is(err, errShort)
+	switch {
+	case errors.Is(err, errNoReceipts):
+	case !span.Deep && (short || mismatched): // which a reorg can explain
+		f.bytes = 0
+		return f.blockByBlock(ctx)
+	case short:
+		// Failing lets the poller tell the operator why the sync is about to slow down.
+		f.trust.distrust()
+		return nil, fmt.Errorf("%w; it will be asked block by block for a while, which is slow", err)
+	case span.Deep && lags(err):
+		f.trust.distrust()
+	}
+	return blocks, err
+}
+
+// blockByBlock is the way that an endpoint cannot cut: every header, each block's
+// logs by its hash, and the receipts of every block that has any.
+func (f *fetch) blockByBlock(ctx context.Context) ([]*draft, error) {
+	blocks, err := f.headers(ctx, appendSlots(nil, f.span.From, f.span.To))
+	if len(blocks) == 0 {
+		return nil, err
+	}
+	for _, b := range blocks {
+		b.wantLogs, b.wantReceipts = true, b.used()
+	}
+	blocks, err = f.complete(ctx, blocks)
+	if f.span.Deep && slices.ContainsFunc(blocks, func(b *draft) bool { return b.short }) {
+		f.trust.distrust()
 	}
 	return blocks, err
 }
@@ -46,109 +136,73 @@ func appendSlots(slots []uint64, from, to uint64) []uint64 {
 	return slots
 }
 
-// headers fetches blocks by number. The calls in also go first in the same batch.
-func (f *fetch) headers(ctx context.Context, slots []uint64, also ...*jsonrpc.Call) ([]Block, error) {
+// headers fetches blocks by number, and leaves out the numbers that have none.
+// The calls in also follow in the same batch.
+func (f *fetch) headers(ctx context.Context, slots []uint64, also ...*jsonrpc.Call) ([]*draft, error) {
 	calls, wires := make([]jsonrpc.Call, len(slots)), make([]wireHeader, len(slots))
 	for i, slot := range slots {
 		calls[i] = blockCall(quantity(slot), &wires[i])
 	}
-	f.ask(ctx, append(also, pointers(calls)...)...)
-	blocks := make([]Block, len(slots))
+	f.ask(ctx, append(pointers(calls), also...)...)
+	blocks := make([]*draft, 0, len(slots))
 	for i, slot := range slots {
-		var err error
-		if blocks[i].Header, err = headerOf(calls[i], slot); err != nil {
-			return blocks[:i], err
+		if means(calls[i].Err, nullRound) {
+			continue
 		}
+		header, err := headerOf(calls[i], slot)
+		if err != nil {
+			return blocks, err
+		}
+		f.bytes += calls[i].Size
+		blocks = append(blocks, &draft{Block: Block{Header: header}, bloom: wires[i].Bloom, txs: wires[i].Txs})
 	}
 	return blocks, nil
 }
 
-// fill runs step on so many blocks at a time, until the fetch is heavy enough.
-// A step returns how many of its blocks it has completed.
-func (f *fetch) fill(ctx context.Context, blocks []Block, atOnce int, step func(context.Context, []Block) (int, error)) ([]Block, error) {
-	done := 0
-	for chunk := range slices.Chunk(blocks, atOnce) {
-		n, err := step(ctx, chunk)
-		if done += n; err != nil || f.maxBytes > 0 && f.bytes >= f.maxBytes {
+// fill runs step on some of the blocks at a time, until the fetch is heavy enough.
+// Size says how many, and step returns how many of them it has completed.
+func (f *fetch) fill(ctx context.Context, blocks []*draft, size func([]*draft) int, step func(context.Context, []*draft) (int, error)) ([]*draft, error) {
+	// The steps before may have spent the allowance, and their work must not be lost.
+	limit := f.span.MaxBytes
+	if f.bytes > limit/2 {
+		limit += f.bytes
+	}
+	for done := 0; done < len(blocks); {
+		n, err := step(ctx, blocks[done:done+size(blocks[done:])])
+		if done += n; err != nil || f.span.MaxBytes > 0 && f.bytes >= limit {
 			return blocks[:done], err
 		}
 	}
 	return blocks, nil
 }
 
-// logs fetches the logs of each block by its hash.
-func (f *fetch) logs(ctx context.Context, blocks []Block) (int, error) {
-	calls := make([]jsonrpc.Call, len(blocks))
-	for i := range blocks {
-		calls[i] = f.logsCall(blocks[i].Hash)
+// complete asks for the logs and the receipts that each block wants, and adds to
+// its logs whatever they show.
+func (f *fetch) complete(ctx context.Context, blocks []*draft) ([]*draft, error) {
+	size := func(rest []*draft) int {
+		logs, receipts := 0, 0
+		for i, b := range rest {
+			if b.wantLogs {
+				logs += len(f.queries)
+			}
+			if b.wantReceipts {
+				receipts += len(b.txs)
+			}
+			if logs >= logsAtOnce || receipts >= receiptsAtOnce {
+				return i + 1
+			}
+		}
+		return len(rest)
 	}
-	// An empty answer names no block, and not every node refuses a hash that it
-	// does not know. So it counts only if the node shows the last block too.
-	last := &blocks[len(blocks)-1]
-	witness := blockCall(quantity(last.Number), new(wireHeader))
-	f.ask(ctx, append([]*jsonrpc.Call{&witness}, pointers(calls)...)...)
-	unproven := sameBlock(witness, &last.Header)
-
-	for i := range blocks {
-		b := &blocks[i]
-		wires, err := logsIn(&calls[i])
-		switch {
-		case says(err, tooManyText):
-			wires, err = f.logsInReceipts(ctx, b.Hash, err)
-		case err == nil && len(wires) == 0:
-			err = unproven
+	return f.fill(ctx, blocks, size, func(ctx context.Context, blocks []*draft) (int, error) {
+		// The receipts share a request with the logs.
+		n, logsErr := f.logsOfBlocks(ctx, blocks, f.receiptsCalls(blocks))
+		if proven, err := f.prove(ctx, blocks[:n]); err != nil {
+			return proven, fmt.Errorf("the receipts of block %d: %w", blocks[proven].Number, err)
 		}
-		if err == nil {
-			b.Logs, err = logsOf(&b.Header, wires, f.cfg.Filter)
+		if logsErr != nil {
+			return n, fmt.Errorf("the logs of block %d: %w", blocks[n].Number, logsErr)
 		}
-		if err != nil {
-			return i, fmt.Errorf("the logs of block %d: %w", b.Number, err)
-		}
-	}
-	return len(blocks), nil
-}
-
-// sameBlock returns nil if the answer to a [blockCall] is the block of h.
-func sameBlock(call jsonrpc.Call, h *Header) error {
-	got, err := headerOf(call, h.Number)
-	if err == nil && got.Hash != h.Hash {
-		return errChanged
-	}
-	return err
-}
-
-// logsOf returns what filter selects of the logs that a node sent for a block,
-// in order and each once. It refuses them all if one is not of that block.
-func logsOf(h *Header, wires []wireLog, filter Filter) ([]Log, error) {
-	var logs []Log
-	for i := range wires {
-		w := &wires[i]
-		if w.block != h.Hash || w.number != h.Number || w.removed {
-			return nil, errChanged
-		}
-		if filter.matches(&w.Log) {
-			logs = append(slices.Grow(logs, len(wires)-i), w.Log)
-		}
-	}
-	// Some chains count logs from the start of each transaction, and some give
-	// a system transaction the index of another.
-	position := func(a, b Log) int {
-		if c := cmp.Or(cmp.Compare(a.TxIndex, b.TxIndex), cmp.Compare(a.Index, b.Index)); c != 0 {
-			return c
-		}
-		return compareWords(a.TxHash, b.TxHash)
-	}
-	slices.SortFunc(logs, position)
-	logs = slices.CompactFunc(logs, sameLog)
-	for i := 1; i < len(logs); i++ {
-		if position(logs[i-1], logs[i]) == 0 {
-			return nil, fmt.Errorf("the node sent two different logs with index %d", logs[i].Index)
-		}
-	}
-	return logs, nil
-}
-
-func sameLog(a, b Log) bool {
-	return a.Index == b.Index && a.TxIndex == b.TxIndex && a.TxHash == b.TxHash &&
-		a.Address == b.Address && slices.Equal(a.Topics, b.Topics) && slices.Equal(a.Data, b.Data)
+		return n, nil
+	})
 }

@@ -2,6 +2,7 @@ package evm
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ const (
 	// maxAlternatives is the most addresses, or topics in one position, that geth
 	// takes in a query.
 	maxAlternatives = 1000
+	// maxQueries is the most queries over which the lists of a filter are split.
+	maxQueries = 128
 	// maxSpelledOut is the longest list that an identity quotes in full, so that a
 	// program can rebuild its filter from a database.
 	maxSpelledOut = 1000
@@ -96,17 +99,61 @@ type logQuery struct {
 	Topics []*[]Word `json:"topics,omitzero"`
 }
 
-// query asks for no less than the canonical filter f selects. A list that is too
-// long for nodes is left out, and applies when the reply is checked.
-func (f Filter) query() (q logQuery) {
-	if len(f.Addresses) <= maxAlternatives {
-		q.Addresses = f.Addresses
-	}
+// queries returns those that together ask for no less than the canonical filter f
+// selects, and for no log twice. Lists are split to the given length, unless that
+// is 0. One that is too long for any node, or would take too many queries, is left
+// out, and applies when the answer is checked.
+func (f Filter) queries(limit int) []logQuery {
+	queries := []logQuery{{}}
+	queries = splitOver(queries, f.Addresses, limit, func(q *logQuery, part []Address) { q.Addresses = part })
 	for i, topics := range f.Topics {
-		if len(topics) > 0 && len(topics) <= maxAlternatives {
-			q.Topics = append(q.Topics, make([]*[]Word, i-len(q.Topics))...)
-			q.Topics = append(q.Topics, &topics)
+		queries = splitOver(queries, topics, limit, func(q *logQuery, part []Word) {
+			q.Topics = slices.Concat(q.Topics, make([]*[]Word, i-len(q.Topics)), []*[]Word{&part})
+		})
+	}
+	return queries
+}
+
+// splitOver returns a copy of each query for each part of list.
+func splitOver[T any](queries []logQuery, list []T, limit int, set func(*logQuery, []T)) (split []logQuery) {
+	parts := slices.Collect(slices.Chunk(list, cmp.Or(limit, maxAlternatives)))
+	if len(list) == 0 || len(list) > maxAlternatives || len(parts)*len(queries) > maxQueries {
+		return queries
+	}
+	for _, q := range queries {
+		for _, part := range parts {
+			split = append(split, q)
+			set(&split[len(split)-1], part)
 		}
 	}
-	return q
+	return split
+}
+
+func (q logQuery) longestList() int {
+	longest := len(q.Addresses)
+	for _, topics := range q.Topics {
+		if topics != nil {
+			longest = max(longest, len(*topics))
+		}
+	}
+	return longest
+}
+
+// madeUp returns a query of the same shape that matches nothing, with no list
+// longer than limit.
+func (q logQuery) madeUp(limit int) logQuery {
+	words := make([]Word, limit)
+	for i := range words {
+		words[i] = keccak(fmt.Append(nil, i))
+	}
+	other := logQuery{Topics: slices.Clone(q.Topics)}
+	for _, word := range words[:min(limit, len(q.Addresses))] {
+		other.Addresses = append(other.Addresses, word.Address())
+	}
+	for i, topics := range q.Topics {
+		if topics != nil {
+			other.Topics[i] = new(words[:min(limit, len(*topics))])
+		}
+	}
+	return other
 }

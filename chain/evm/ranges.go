@@ -3,208 +3,229 @@ package evm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
-// A node that lacks the end of a range may answer for the part that it has, and
-// say nothing of the rest. A balancer may hand any call to such a node, and may
-// split a batch to do so. So a range is believed in two parts.
+// An answer by range may be cut without a word: to so many blocks, logs or bytes,
+// from either end, to the blocks that a lagging or pruned node has, or to nothing.
+// What is left is always an unbroken part of the truth. So the blocks between its
+// first log and its last are whole, and the doubt lies at its edges: those two
+// blocks, and the gaps from them to the ends of the range.
 //
-// Its last log carries a block hash. If that is the hash in the block's header,
-// whoever answered had that block and all before it. That is proof.
-//
-// Its tail, from that block on, has no such proof. If every header is wanted
-// anyway, the logs of the tail are fetched again by hash, which is proof too.
-// Only a sparse span, which exists to do without those headers, settles for
-// evidence. All of this must hold:
-//
-//   - the range ends at least margin blocks, and a window, below the head;
-//   - the batch that asked for it also got the header of its last block;
-//   - a second batch gets that header again, the same logs for the tail by
-//     range, and the same logs for the last block by hash;
-//   - the endpoint has not lately shown a node that lags or cuts answers short.
-const (
-	margin = 64
-	// distrust is how long "lately" is.
-	distrust = time.Minute
-)
+// If every header is wanted anyway, the edges are asked for again by hash. A
+// sparse span exists to do without those headers, and has checks of its own: see
+// sparse.go. Either way some blocks are also held against their receipts, which
+// catches answers that are wrong in other ways.
 
-// doubt notes that err, which met a deep span, may show a lagging node.
-func (n *node) doubt(err error) {
-	if lags(err) {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		n.doubtUntil = time.Now().Add(distrust)
-	}
-}
-
-func (n *node) doubted() bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return time.Now().Before(n.doubtUntil)
-}
-
-// A logRange is a node's answer for the logs of a span, not yet believed.
-type logRange struct {
-	chain.Span
-	last Header
-	logs []wireLog // in the order of their blocks
+// An answer is what one query gave for a range, not yet believed.
+type answer struct {
+	query logQuery
+	logs  []wireLog // in the order of their blocks
 }
 
 // of returns the logs of the blocks from one slot to another.
-func (r *logRange) of(from, to uint64) []wireLog {
+func (a *answer) of(from, to uint64) []wireLog {
 	find := func(slot uint64) int {
-		i, _ := slices.BinarySearchFunc(r.logs, slot, func(l wireLog, slot uint64) int { return cmp.Compare(l.number, slot) })
+		i, _ := slices.BinarySearchFunc(a.logs, slot, func(l wireLog, slot uint64) int { return cmp.Compare(l.number, slot) })
 		return i
 	}
-	return r.logs[find(from):find(to+1)]
+	return a.logs[find(from):find(to+1)]
 }
 
-// tail returns the slot of the last log, or the first slot if there is none.
-func (r *logRange) tail() uint64 {
-	if len(r.logs) == 0 {
-		return r.From
+// edges returns the blocks of the first log and of the last, if there are any.
+func (a *answer) edges() (first, last uint64, ok bool) {
+	if len(a.logs) == 0 {
+		return 0, 0, false
 	}
-	return r.logs[len(r.logs)-1].number
+	return a.logs[0].number, a.logs[len(a.logs)-1].number, true
 }
 
-// slots returns those whose headers are needed.
-func (r *logRange) slots(skipTail bool) []uint64 {
-	if !r.Sparse {
-		return appendSlots(nil, r.From, r.To)
+// A logRange holds the answers to all of a fetch's queries for one range.
+type logRange struct {
+	from, to uint64
+	answers  []answer
+}
+
+// at returns the logs of one block.
+func (r *logRange) at(slot uint64) []wireLog {
+	logs := r.answers[0].of(slot, slot)
+	for i := range r.answers[1:] {
+		logs = append(slices.Clip(logs), r.answers[1+i].of(slot, slot)...)
 	}
-	slots := []uint64{r.From}
-	for i := range r.logs {
-		if slot := r.logs[i].number; slot != slots[len(slots)-1] {
-			slots = appendSlots(slots, slot, slot)
+	return logs
+}
+
+// slots returns the blocks that have logs, in order.
+func (r *logRange) slots() (slots []uint64) {
+	for _, a := range r.answers {
+		for i := range a.logs {
+			if i == 0 || a.logs[i].number != a.logs[i-1].number {
+				slots = append(slots, a.logs[i].number)
+			}
 		}
 	}
-	if skipTail && r.tail() < r.To {
-		return appendSlots(slots, r.To, r.To)
-	}
-	return appendSlots(slots, r.tail()+1, r.To)
+	slices.Sort(slots)
+	return slices.Compact(slots)
 }
 
-// byRange fetches a deep span with one query for its logs.
-func (f *fetch) byRange(ctx context.Context, span chain.Span) ([]Block, error) {
+// fullest returns the logs of the block that has the most. If the endpoint limits
+// what it returns for one block, that block shows it.
+func (r *logRange) fullest() (most []wireLog) {
+	for _, slot := range r.slots() {
+		if logs := r.at(slot); len(logs) >= len(most) {
+			most = logs
+		}
+	}
+	return most
+}
+
+// inside reports whether slot lies between the edges of every answer.
+func (r *logRange) inside(slot uint64) bool {
+	return !slices.ContainsFunc(r.answers, func(a answer) bool {
+		first, last, ok := a.edges()
+		return !ok || slot <= first || slot >= last
+	})
+}
+
+// inOneRange fetches the span with one query for its logs.
+func (f *fetch) inOneRange(ctx context.Context) ([]*draft, error) {
+	from, to := f.span.From, f.span.To
 	head := f.head.Load()
-	safe := head - min(head, margin)
-	skipTail := span.Sparse && span.From < safe && !f.doubted()
-	switch {
-	case skipTail:
-		span.To = min(span.To, safe)
-	case !span.Sparse:
-		span.To = min(span.To, span.From+maxHeaders-1)
+	if safe := head - min(head, margin); f.span.Sparse && from < safe {
+		return f.sparse(ctx, from, min(to, safe))
 	}
-	r, err := f.logRange(ctx, span)
-	if err != nil {
-		f.doubt(err)
-		return nil, err
+	to = min(to, from+maxHeaders-1)
+	calls := f.rangeCalls(from, to)
+	blocks, err := f.headers(ctx, appendSlots(nil, from, to), pointers(calls)...)
+	r, rangeErr := f.readRange(ctx, calls, from, to)
+	if rangeErr != nil || len(blocks) == 0 {
+		return nil, cmp.Or(rangeErr, err)
 	}
-
-	var witnesses []*jsonrpc.Call
-	if skipTail {
-		byHash, again := f.logsCall(r.last.Hash), f.rangeCall(r.tail(), r.To)
-		if witnesses = append(witnesses, &byHash); r.tail() < r.To {
-			witnesses = append(witnesses, &again)
-		}
-	}
-	blocks, err := f.headers(ctx, r.slots(skipTail), witnesses...)
-	f.doubt(err)
-	if len(blocks) == 0 {
-		return nil, err
-	}
-
-	proven := 0 // how many blocks come before the last that has logs
-	for i := range blocks {
-		b := &blocks[i]
-		wires := r.of(b.Number, b.Number)
-		if b.Logs, err = logsOf(&b.Header, wires, f.cfg.Filter); err != nil {
-			f.doubt(err)
-			skipTail = false
-			break
-		}
-		if len(wires) > 0 {
-			proven = i
-		}
-	}
-	if last := &blocks[len(blocks)-1]; skipTail && last.Number == r.To {
-		err := r.confirm(last.Hash, witnesses)
-		if f.doubt(err); err == nil && !f.doubted() {
-			return blocks, nil
-		}
-	}
-
-	// What is left is fetched by hash, as far as no header is missing.
-	end := proven + 1
-	for end < len(blocks) && blocks[end].Number == blocks[end-1].Number+1 {
-		end++
-	}
-	tail, err := f.fill(ctx, blocks[proven:end], logsAtOnce, f.logs)
-	f.doubt(err)
-	return blocks[:proven+len(tail)], err
+	return f.dense(ctx, r, blocks, err)
 }
 
-// logRange asks for the logs of span, after the header of its last block.
-func (f *fetch) logRange(ctx context.Context, span chain.Span) (*logRange, error) {
-	r := &logRange{Span: span}
-	header, logs := blockCall(quantity(span.To), new(wireHeader)), f.rangeCall(span.From, span.To)
-	f.ask(ctx, &header, &logs)
-	var err error
-	if r.logs, err = logsIn(&logs); err != nil {
-		if tooWide(err) {
-			// What the node said is not wrapped, as it may be marked for a retry.
-			err = fmt.Errorf("%w: %s", chain.ErrTooLarge, err.Error())
+func (f *fetch) rangeCalls(from, to uint64) []jsonrpc.Call {
+	calls := make([]jsonrpc.Call, len(f.queries))
+	for i, query := range f.queries {
+		calls[i] = rangeCall(query, from, to)
+	}
+	return calls
+}
+
+// readRange takes the outcomes of [fetch.rangeCalls].
+func (f *fetch) readRange(ctx context.Context, calls []jsonrpc.Call, from, to uint64) (*logRange, error) {
+	r := &logRange{from: from, to: to}
+	for i, query := range f.queries {
+		logs, err := logsIn(&calls[i])
+		if err != nil {
+			// A refusal of so short a range is not about its length.
+			if refused(err) && to-from < 2 && !f.shortenLists(ctx, from) {
+				f.byRange.note(err)
+			}
+			return nil, rangeError(err, from, to)
 		}
-		return nil, fmt.Errorf("the logs of blocks %d to %d: %w", span.From, span.To, err)
+		byNumber := func(a, b wireLog) int { return cmp.Compare(a.number, b.number) }
+		if !slices.IsSortedFunc(logs, byNumber) {
+			slices.SortStableFunc(logs, byNumber)
+		}
+		a := answer{query, logs}
+		if first, last, ok := a.edges(); ok && (first < from || last > to) {
+			return nil, mismatch("asked for the logs of blocks %d to %d, the node sent some of %d to %d", from, to, first, last)
+		}
+		f.bytes += calls[i].Size
+		r.answers = append(r.answers, a)
 	}
-	if r.last, err = headerOf(header, span.To); err != nil {
-		return nil, err
-	}
-	byNumber := func(a, b wireLog) int { return cmp.Compare(a.number, b.number) }
-	if !slices.IsSortedFunc(r.logs, byNumber) {
-		slices.SortFunc(r.logs, byNumber)
-	}
-	if len(r.of(span.From, span.To)) < len(r.logs) {
-		return nil, fmt.Errorf("the node sent logs of other blocks than %d to %d", span.From, span.To)
-	}
+	f.byRange.note(nil)
 	return r, nil
 }
 
-// confirm returns nil if a second look at the tail agrees with the first: the
-// hash of the last block, its logs by hash and, if asked, the tail's by range.
-func (r *logRange) confirm(last Hash, witnesses []*jsonrpc.Call) error {
-	if last != r.last.Hash {
-		return errChanged
+// rangeError takes any refusal to be about the range's length. A wrong guess costs
+// a few requests: the range shrinks to one block, which is asked for in other ways.
+func rangeError(err error, from, to uint64) error {
+	if refused(err) && !errors.Is(err, errOverflow) {
+		// What the node said is not wrapped, as it may be marked for a retry.
+		err = fmt.Errorf("%w: %s", chain.ErrTooLarge, err.Error())
 	}
-	for i, from := range []uint64{r.To, r.tail()}[:len(witnesses)] {
-		logs, err := logsIn(witnesses[i])
-		if err != nil {
-			return err
-		}
-		if !maps.Equal(places(logs), places(r.of(from, r.To))) {
-			return errChanged
-		}
-	}
-	return nil
+	return fmt.Errorf("the logs of blocks %d to %d: %w", from, to, err)
 }
 
-// A place is where a log claims to be.
-type place struct {
-	block     Hash
-	tx, index uint64
+// dense checks a range, given the headers of all its blocks up to some point, and
+// why there are no more.
+func (f *fetch) dense(ctx context.Context, r *logRange, blocks []*draft, headersErr error) ([]*draft, error) {
+	for _, b := range blocks {
+		empty := len(r.at(b.Number)) == 0
+		if f.span.Deep {
+			b.wantLogs = !r.inside(b.Number) && (b.used() || !empty)
+		} else {
+			// An empty answer by range may be of another branch.
+			b.wantLogs = !r.inside(b.Number) || empty
+			b.wantReceipts = empty && f.mayMatch(b) || f.isFresh(b.Number) && b.used()
+		}
+	}
+	noLogs := f.span.Deep && len(r.slots()) == 0
+	if noLogs {
+		f.seekLandmark(blocks)
+	}
+	blocks, err := f.audit(ctx, r, blocks, nil)
+	// An endpoint whose index of logs is broken agrees with itself that there are none.
+	if mark := f.trust.currentLandmark(); noLogs && mark.room > 0 && slices.ContainsFunc(blocks, (*draft).used) {
+		test := mark.call(1)
+		f.ask(ctx, test)
+		if err := f.findLandmark(test, mark, 1); err != nil && !refused(err) {
+			return nil, err
+		}
+	}
+	return blocks, cmp.Or(err, headersErr)
 }
 
-func places(logs []wireLog) map[place]bool {
-	set := make(map[place]bool, len(logs))
-	for i := range logs {
-		set[place{logs[i].block, logs[i].TxIndex, logs[i].Index}] = logs[i].removed
+const (
+	// auditOneIn is the share of a range's blocks that are held against their receipts
+	// because of their blooms. In a busy chain most blooms admit any filter.
+	auditOneIn = 32
+	// However short the range, so many are if they have no logs under a bloom with
+	// fewer than lightBloom bits.
+	likelySuspects = 4
+	lightBloom     = 512
+)
+
+// audit gives the blocks their logs from r, and holds some against their receipts.
+// Those of the fullest block may have been asked for already.
+func (f *fetch) audit(ctx context.Context, r *logRange, blocks []*draft, fullestReceipts *jsonrpc.Call) ([]*draft, error) {
+	var suspects []*draft
+	fullest, unpruned := r.fullest(), false
+	for _, b := range blocks {
+		if err := f.add(b, r.at(b.Number)); err != nil {
+			return nil, err
+		}
+		switch {
+		case len(fullest) > 0 && b.Number == fullest[0].number:
+			b.wantReceipts, b.receiptsCall = true, fullestReceipts
+		case !b.used():
+			continue
+		case f.cfg.Receipts, !unpruned && !f.trust.unpruned(b.Number):
+			b.wantReceipts = true
+		case !b.wantReceipts && f.mayMatch(b) && (len(b.Logs) == 0 || b.bloom.outnumbers(b.Logs)):
+			suspects = append(suspects, b)
+		}
+		unpruned = true // or the receipts of this block will show otherwise
 	}
-	return set
+	// The emptier a bloom, the less likely it is to admit the filter by chance.
+	slices.SortStableFunc(suspects, func(a, b *draft) int {
+		return cmp.Or(cmp.Compare(min(len(a.Logs), 1), min(len(b.Logs), 1)), cmp.Compare(a.bloom.ones(), b.bloom.ones()))
+	})
+	for i, b := range suspects {
+		likely := len(b.Logs) == 0 && b.bloom.ones() < lightBloom
+		b.wantReceipts = i < (len(blocks)+auditOneIn/2)/auditOneIn || likely && i < likelySuspects
+	}
+
+	done, err := f.complete(ctx, blocks)
+	if i := slices.IndexFunc(blocks, func(b *draft) bool { return b.short }); i >= 0 {
+		return nil, fmt.Errorf("%w for blocks %d to %d: block %d has more", errShort, r.from, r.to, blocks[i].Number)
+	}
+	return done, err
 }

@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 
@@ -65,6 +66,40 @@ type wireHeader struct {
 	GasUsed  quantity  `json:"gasUsed"`
 	GasLimit quantity  `json:"gasLimit"`
 	BaseFee  amount    `json:"baseFeePerGas"`
+	Bloom    bloom     `json:"logsBloom"`
+	Txs      txHashes  `json:"transactions"`
+}
+
+// txHashes are those of a block's transactions, and nil if the header lists none
+// or has something else in their place.
+type txHashes []Hash
+
+func (t *txHashes) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if *t = nil; dec.PeekKind() != '[' {
+		return dec.SkipValue()
+	}
+	if _, err := dec.ReadToken(); err != nil {
+		return err
+	}
+	hashes, whole := txHashes{}, true
+	for dec.PeekKind() != ']' {
+		var hash Hash
+		if dec.PeekKind() != '"' {
+			if err := dec.SkipValue(); err != nil {
+				return err
+			}
+			whole = false
+		} else if err := readText(dec, &hash); err != nil {
+			return err
+		} else {
+			hashes = append(hashes, hash)
+		}
+	}
+	if whole {
+		*t = hashes
+	}
+	_, err := dec.ReadToken()
+	return err
 }
 
 func (w *wireHeader) header() (Header, error) {
@@ -122,7 +157,11 @@ type wireReceipt struct {
 	GasPrice amount    `json:"effectiveGasPrice"`
 	Contract *Address  `json:"contractAddress"`
 	Logs     []wireLog `json:"logs"`
+	Bloom    bloom     `json:"logsBloom"`
 }
+
+// stripped reports whether the receipt has lost the logs that its own bloom shows.
+func (w wireReceipt) stripped() bool { return len(w.Logs) == 0 && !w.Bloom.blank() }
 
 // receipt returns w if it is of the block with the given header.
 func (w *wireReceipt) receipt(h *Header) (*Receipt, error) {
@@ -140,6 +179,9 @@ func (w *wireReceipt) receipt(h *Header) (*Receipt, error) {
 // block. Spans are sized by the blocks before them, so one that reaches from a
 // quiet stretch into a busy one can hold far more than any budget.
 const maxLogBytes = 32 << 20
+
+// maxLogs bounds the memory for one block. So many logs would burn 200 million gas.
+const maxLogs = 1 << 19
 
 // A logList is the answer to eth_getLogs.
 type logList struct {
@@ -162,7 +204,7 @@ func (l *logList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		if err := l.logs[i].UnmarshalJSONFrom(dec); err != nil {
 			return err
 		}
-		if l.overflow = dec.InputOffset() > maxLogBytes && l.logs[i].number != l.logs[0].number; l.overflow {
+		if l.overflow = i == maxLogs || dec.InputOffset() > maxLogBytes && l.logs[i].number != l.logs[0].number; l.overflow {
 			return errOverflow
 		}
 	}
@@ -175,6 +217,9 @@ func logsIn(call *jsonrpc.Call) ([]wireLog, error) {
 	list := call.Result.(*logList)
 	if list.overflow {
 		return nil, errOverflow
+	}
+	if errors.Is(call.Err, jsonrpc.ErrNull) {
+		return nil, nil // some nodes write an empty list so, and it is checked like one
 	}
 	return list.logs, call.Err
 }
@@ -254,6 +299,9 @@ func (l *wireLog) readTopics(dec *jsontext.Decoder) error {
 	}
 	l.Topics = make([]Word, 0, maxTopics)
 	for i := 0; dec.PeekKind() != ']'; i++ {
+		if i == math.MaxUint8 {
+			return errors.New("a log has hundreds of topics")
+		}
 		l.Topics = append(l.Topics, Word{})
 		if err := readText(dec, &l.Topics[i]); err != nil {
 			return err

@@ -49,7 +49,7 @@ func FuzzLogs(f *testing.F) {
 		logs, err := logsOf(&Header{Number: wires[0].number, Hash: wires[0].block}, wires, Filter{})
 		for i := 1; err == nil && i < len(logs); i++ {
 			require.LessOrEqual(t, logs[i-1].TxIndex, logs[i].TxIndex)
-			require.False(t, sameLog(logs[i-1], logs[i]))
+			require.NotEqual(t, logs[i-1], logs[i])
 		}
 	})
 }
