@@ -56,8 +56,8 @@ const (
 	recordSize = dataAt + 64
 )
 
-func (tx Tx) sign(b *core.BlockGen) *types.Transaction {
-	var input []byte
+// Input returns the data that makes a [Contract] do what tx says.
+func (tx Tx) Input() (input evm.Data) {
 	for _, log := range tx.Logs {
 		record := [recordSize]byte{byte(len(log.Topics)), byte(len(log.Data))}
 		for i, topic := range log.Topics {
@@ -67,8 +67,12 @@ func (tx Tx) sign(b *core.BlockGen) *types.Transaction {
 		input = append(input, record[:]...)
 	}
 	if tx.Revert {
-		input = []byte{1}
+		return evm.Data{1}
 	}
+	return input
+}
+
+func (tx Tx) sign(b *core.BlockGen) *types.Transaction {
 	return types.MustSignNewTx(key, b.Signer(), &types.DynamicFeeTx{
 		ChainID:   b.Signer().ChainID(),
 		Nonce:     b.TxNonce(common.Address(Sender)),
@@ -76,9 +80,12 @@ func (tx Tx) sign(b *core.BlockGen) *types.Transaction {
 		Gas:       uint64(500_000 + 15_000*len(tx.Logs)),
 		To:        (*common.Address)(tx.To),
 		Value:     big.NewInt(tx.Value),
-		Data:      input,
+		Data:      tx.Input(),
 	})
 }
+
+// CreationCode deploys a [Contract] on any node.
+func CreationCode() evm.Data { return program.New().ReturnViaCodeCopy(emitter()).Bytes() }
 
 // emitter assembles the code of a [Contract].
 func emitter() []byte {
