@@ -97,10 +97,12 @@ func (a *app) write(ctx context.Context, do func(store.Store) error) error {
 	return closeAfter(s, do(s))
 }
 
-// closeAfter closes s, whose complaints after a failure would only repeat it.
+// closeAfter closes s, whose complaints after a failure would only repeat it. A
+// signal is no failure, and must not hide them.
 func closeAfter(s store.Store, err error) error {
-	if closing := s.Close(); err == nil {
-		return closing
+	closing := s.Close()
+	if err == nil || errors.Is(err, context.Canceled) {
+		return cmp.Or(closing, err)
 	}
 	return err
 }

@@ -2,13 +2,36 @@ package cli_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/pebble"
 )
+
+// A badClose store fails to close.
+type badClose struct{ store.Store }
+
+func (s badClose) Close() error { return errors.Join(s.Store.Close(), errors.New("the disk has gone")) }
+
+func TestASignalHidesNoFailureOfTheDatabase(t *testing.T) {
+	growChain(t, "alice")
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	program, engine := rewritingProgram(func(*chain.Request) { interrupt() }), pebble.Engine()
+	engine.Open = func(ctx context.Context, location string, mode store.Mode) (store.Store, error) {
+		s, err := pebble.Engine().Open(ctx, location, mode)
+		return badClose{s}, err
+	}
+	program.Engines = []store.Engine{engine}
+	var out strings.Builder
+	assert.Equal(t, 1, program.Run(ctx, []string{"follow", "--db", "db"}, &out, &out))
+	assert.Contains(t, out.String(), "the disk has gone")
+}
 
 func TestAnInterruptedCommandFailsUnlessItHasNoEnd(t *testing.T) {
 	growChain(t, "alice", "bob")
