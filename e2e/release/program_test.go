@@ -23,6 +23,7 @@ import (
 func TestProgram(t *testing.T) {
 	chainfollow := program.Build(t)
 	t.Run("remembers its tokens", func(t *testing.T) { testTokens(t, chainfollow) })
+	t.Run("starts where it is told", func(t *testing.T) { testStart(t, chainfollow) })
 	t.Run("follows a node behind a gateway", func(t *testing.T) { testGateway(t, chainfollow) })
 }
 
@@ -65,14 +66,44 @@ func testTokens(t *testing.T, chainfollow program.Program) {
 	require.NoError(t, geth.Reorg(1, pay(4000), pay(50_000)))
 	chainfollow.Run(t, follow()...)
 	chainfollow.Run(t, follow("--token", strings.Join(tokens[1:], ","), "--token", wanted.String())...)
-	assert.Contains(t, chainfollow.Refuse(t, follow("--token", other.String())...), "--token contradicts the database")
+	assert.Contains(t, chainfollow.Refuse(t, follow("--token", strings.Join(tokens, ","), "--token", other.String())...),
+		"--token contradicts the database, as the filter adds token "+other.String()+":")
 	assert.Contains(t, chainfollow.Refuse(t, follow("--chain", "cometbft")...), "--chain contradicts the database")
+	assert.Contains(t, chainfollow.Refuse(t, follow("--skip-hash-checks")...), "is for chains of kind cometbft, not evm")
 
 	balances := chainfollow.Run(t, "dump", "--db", db, "balances")
 	assert.Contains(t, balances, `"holder":"`+holder.String()+`"},"value":"54020"}`)
 	assert.NotContains(t, balances, other.String())
 	assert.Contains(t, chainfollow.Run(t, "verify", "--db", db, "--rpc", geth.URL()), "equals the chain at 4 ")
 	assert.Contains(t, get(t, chainfollow.Serve(t, "serve", "--db", db).URL+"/holders/"+holder.String()+"/balances"), `"54020"`)
+}
+
+func testStart(t *testing.T, chainfollow program.Program) {
+	net, err := devnet.Start(t.Context(), devnet.Config{Powers: []int64{1}})
+	require.NoError(t, err)
+	defer net.Close()
+	require.NoError(t, net.Advance(t.Context(), 9))
+	dir := t.TempDir()
+	follow := func(name string, flags ...string) (status string) {
+		db := filepath.Join(dir, name)
+		chainfollow.Run(t, append([]string{"follow", "--db", db, "--chain", "cometbft", "--rpc", net.URL(), "--until", "head"}, flags...)...)
+		return chainfollow.Run(t, "status", "--db", db)
+	}
+
+	follow("all")
+	assert.Contains(t, follow("all", "--from", "1"), "tip      10 ")
+	require.NoError(t, net.Prune(t.Context(), 5))
+	assert.Contains(t, follow("all", "--from", "1"), "tip      10 ")
+
+	assert.Contains(t, follow("late", "--from", "head"), "from     10\n")
+	require.NoError(t, net.Advance(t.Context(), 5))
+	assert.Regexp(t, `(?s)tip +15 .*from +10\n`, follow("late", "--from", "head"))
+}
+
+func TestAProgramOfOnesOwnHasItsSourcesSwitches(t *testing.T) {
+	comet := program.BuildMain(t, "./examples/cometevents").Run(t, "follow", "--help")
+	assert.Contains(t, comet, "--skip-hash-checks")
+	assert.NotContains(t, comet, "--logs-by-hash")
 }
 
 func testGateway(t *testing.T, chainfollow program.Program) {
