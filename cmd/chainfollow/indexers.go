@@ -32,24 +32,20 @@ func cometIndexer() cli.Indexer {
 }
 
 func tokenIndexer() cli.Indexer {
-	var (
-		tokens []string
-		byHash bool
-	)
+	var tokens []string
 	return cli.Index[evm.Block]{
 		Chain:   evm.Kind,
 		Backend: erc20.New(),
 		Routes:  erc20api.Routes(),
 		Flags: func(f *pflag.FlagSet) {
 			f.StringSliceVar(&tokens, "token", nil, "evm: `address` of a token to index, for a new database; may be repeated (default: all)")
-			f.BoolVar(&byHash, "logs-by-hash", false, "evm: ask for each block's logs by its hash, which is slow, and never by range")
 		},
 		Source: func(s cli.Setup) (chain.Source[evm.Block], error) {
 			addresses, err := chooseTokens(s, tokens)
 			if err != nil {
 				return nil, err
 			}
-			return evm.New(evm.Config{RPC: s.RPC, Start: s.From, Filter: erc20.Filter(addresses...), LogsByHash: byHash})
+			return evm.New(evm.Config{RPC: s.RPC, Start: s.From, Filter: erc20.Filter(addresses...)})
 		},
 	}
 }

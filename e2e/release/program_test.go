@@ -104,6 +104,7 @@ func TestAProgramOfOnesOwnHasItsSourcesSwitches(t *testing.T) {
 	comet := program.BuildMain(t, "./examples/cometevents").Run(t, "follow", "--help")
 	assert.Contains(t, comet, "--skip-hash-checks")
 	assert.NotContains(t, comet, "--logs-by-hash")
+	assert.Contains(t, program.BuildMain(t, "./examples/evmweth").Run(t, "follow", "--help"), "--logs-by-hash")
 }
 
 func testGateway(t *testing.T, chainfollow program.Program) {
