@@ -129,8 +129,10 @@ func (o original) judge(t *testing.T, dir string) string {
 		requireErasable(t, dir)
 		return refused
 	}
-	failed := errors.Join(err, o.goBackAndOn(t, s))
-	if failed = errors.Join(failed, s.Close()); failed != nil {
+	if err == nil {
+		err = o.goBackAndOn(t, s, tip)
+	}
+	if failed := errors.Join(err, s.Close()); failed != nil {
 		require.ErrorIs(t, failed, store.ErrDamaged)
 		requireErasable(t, dir)
 		return readFails
@@ -208,13 +210,14 @@ func (o original) checkRows(t *testing.T, reader *follower.Reader, tip chain.Poi
 	return err
 }
 
-// goBackAndOn rolls back as far as it can, which needs every inverse op, and then
-// adds a block.
-func (o original) goBackAndOn(t *testing.T, s store.Store) error {
+// goBackAndOn rolls back from tip as far as it can, which needs every inverse op,
+// and then adds a block.
+func (o original) goBackAndOn(t *testing.T, s store.Store, tip chain.Point) error {
 	r, err := follower.Open(t.Context(), s, indexer, follower.Config{Window: o.window})
 	if err != nil {
 		return err
 	}
+	require.Equal(t, tip, r.Tip(), "a writer must find what a reader found")
 	points := r.Points()
 	oldest := points[len(points)-1]
 	if err := r.RollBack(oldest); err != nil {

@@ -59,6 +59,7 @@ type database struct {
 	view
 	dir        string   // as RocksDB knows it
 	pinned     *os.File // see pin
+	reserves   bool     // disk space for its files before it writes them
 	leftOpen   bool     // Close would harm another database
 	db         *grocksdb.DB
 	families   []*grocksdb.ColumnFamilyHandle
@@ -76,20 +77,29 @@ func open(ctx context.Context, dir string, mode store.Mode) (store.Store, error)
 		return nil, store.ErrNotExist
 	}
 	db, err := proof.Open(ctx, dir, mode, func(mode store.Mode) (proof.Engine, error) {
-		d := &database{dir: dir}
-		if mode != store.Read {
-			d.pinned, d.dir = pin(dir)
-			d.own(func() { d.pinned.Close() })
+		d, err := openDatabase(dir, mode, true)
+		// The 22 MiB that RocksDB reserves for its log and manifest may be all that is left.
+		if err != nil && strings.Contains(err.Error(), "No space left on device") {
+			return openDatabase(dir, mode, false)
 		}
-		if err := d.open(mode); err != nil {
-			return nil, errors.Join(err, d.Close())
-		}
-		return d, nil
+		return d, err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return guard.New(name, mode, db), nil
+}
+
+func openDatabase(dir string, mode store.Mode, reserves bool) (*database, error) {
+	d := &database{dir: dir, reserves: reserves}
+	if mode != store.Read {
+		d.pinned, d.dir = pin(dir)
+		d.own(func() { d.pinned.Close() })
+	}
+	if err := d.open(mode); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
 }
 
 // damageSigns are in the errors of RocksDB that mean damage. The last two come
@@ -158,8 +168,8 @@ func (d *database) configure(mode store.Mode) error {
 	d.own(cache.Destroy)
 	for _, own := range familyOptions {
 		o, err := grocksdb.GetOptionsFromString(nil, fmt.Sprintf(
-			"create_if_missing=%[1]t; create_missing_column_families=%[1]t; max_background_jobs=%d; %s %s",
-			mode == store.Create, min(max(runtime.GOMAXPROCS(0), 2), 6), commonOptions, own))
+			"create_if_missing=%[1]t; create_missing_column_families=%[1]t; allow_fallocate=%t; max_background_jobs=%d; %s %s",
+			mode == store.Create, d.reserves, min(max(runtime.GOMAXPROCS(0), 2), 6), commonOptions, own))
 		if err != nil {
 			return err
 		}

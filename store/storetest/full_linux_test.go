@@ -2,6 +2,7 @@ package storetest_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/rocksdb"
 )
 
 // The test runs itself again in a namespace of its own, where it may mount a disk.
@@ -52,9 +54,34 @@ func TestEraseFreesAFullDisk(t *testing.T) {
 
 		require.NoError(t, store.Erase(t.Context(), dir, engines...))
 		requireEmpty(t, dir)
-		_, w := write(t, dir)
+		s, w := write(t, dir)
 		require.NoError(t, w.Commit(batch(4)))
+		require.NoError(t, s.Close())
+		if s.Engine() == "rocksdb" {
+			eraseWithLessThanIsReserved(t, disk, dir)
+		}
 	})
+}
+
+// RocksDB reserves space as it opens, and must not starve its own small files.
+func eraseWithLessThanIsReserved(t *testing.T, disk, dir string) {
+	free := func() int64 {
+		var stat syscall.Statfs_t
+		require.NoError(t, syscall.Statfs(disk, &stat))
+		return int64(stat.Bavail) * int64(os.Getpagesize())
+	}
+	require.NoError(t, errors.Join(os.RemoveAll(dir), os.Remove(filepath.Join(disk, "rest"))))
+	s, err := rocksdb.Open(dir)
+	require.NoError(t, err)
+	spare := free()
+	require.NoError(t, s.Close())
+	rest, err := os.Create(filepath.Join(disk, "rest"))
+	require.NoError(t, err)
+	defer rest.Close()
+	for short := int64(8 << 10); short <= 96<<10; short += 8 << 10 {
+		require.NoError(t, syscall.Fallocate(int(rest.Fd()), 0, 0, spare+short))
+		require.NoError(t, store.Erase(t.Context(), dir, engines...), "%d bytes short", short)
+	}
 }
 
 const noMounts = "this system lets no test mount a disk"

@@ -59,40 +59,38 @@ type database struct {
 // Open opens and checks the database in dir. It calls open to read before it
 // calls it to write, so that a database which is refused has not been changed.
 func Open(ctx context.Context, dir string, mode store.Mode, open func(store.Mode) (Engine, error)) (guard.DB, error) {
-	d, err := check(ctx, dir, mode, open)
+	var found mark
+	if mode != store.Create {
+		reader, err := load(store.Read, open)
+		if err != nil {
+			return nil, err
+		}
+		found = reader.newest
+		if err := checkReceipt(store.LogOf(ctx), dir, found); err != nil {
+			return nil, errors.Join(err, reader.Close())
+		}
+		if mode == store.Read {
+			return reader, nil
+		}
+		if err := reader.Close(); err != nil {
+			return nil, err
+		}
+	}
+	inPlace, err := files.Watch(dir)
 	if err != nil {
 		return nil, err
 	}
-	if mode == store.Read {
-		return d, nil
-	}
-	if d.inPlace, err = files.Watch(dir); err == nil {
-		d.receipt, err = keepReceipt(dir, d.newest)
-	}
+	// This comes first because the engine may reserve all the space that is left.
+	receipt, err := keepReceipt(dir, found)
 	if err != nil {
-		return nil, errors.Join(err, d.Close())
+		return nil, err
 	}
+	d, err := load(mode, open)
+	if err != nil {
+		return nil, errors.Join(err, receipt.close())
+	}
+	d.receipt, d.inPlace = receipt, inPlace
 	return d, nil
-}
-
-func check(ctx context.Context, dir string, mode store.Mode, open func(store.Mode) (Engine, error)) (*database, error) {
-	if mode == store.Create {
-		return load(mode, open)
-	}
-	d, err := load(store.Read, open)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkReceipt(store.LogOf(ctx), dir, d.newest); err != nil {
-		return nil, errors.Join(err, d.Close())
-	}
-	if mode == store.Read {
-		return d, nil
-	}
-	if err := d.Close(); err != nil {
-		return nil, err
-	}
-	return load(mode, open)
 }
 
 // OpenWithoutReceipt is Open for a file system that a test controls.
