@@ -26,7 +26,7 @@ const (
 	lockFile    = files.Lock
 	markerFile  = "chainfollow.engine"
 	pendingFile = "chainfollow.engine.new"
-	erasingFile = "chainfollow.engine.old"
+	erasingFile = "chainfollow.erasing"
 )
 
 // A writer waits this long for readers, so that a status check which happens to
@@ -125,28 +125,27 @@ func inspect(dir string, engines []Engine) (Engine, content, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Engine{}, foreign, err
 	}
-	var names []string // of all but clutter
-	holds, marker, locked := nothing, pendingFile, false
+	var all []string
 	for _, entry := range entries {
-		switch entry.Name() {
-		case markerFile:
-			holds, marker = database, markerFile
-		case erasingFile:
-			holds, marker = halfErased, erasingFile
-		case lockFile:
-			locked = true
-		}
-		if !slices.Contains(clutter, entry.Name()) {
-			names = append(names, entry.Name())
-		}
+		all = append(all, entry.Name())
 	}
+	holds, marker := nothing, pendingFile
+	switch {
+	case slices.Contains(all, markerFile): // also in a backup that was copied over a half-erased folder
+		holds, marker = database, markerFile
+	case slices.Contains(all, erasingFile):
+		holds, marker = halfErased, erasingFile
+	}
+	locked := slices.Contains(all, lockFile)
+	names := slices.DeleteFunc(all, func(name string) bool { return slices.Contains(clutter, name) })
 	text, err := os.ReadFile(filepath.Join(dir, marker))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Engine{}, foreign, err
 	}
 	name := strings.Trim(string(text), "\x00\r\n ")
 
-	// Only the engines that can be erased write a receipt.
+	// A marker may name an engine that this program lacks. It is damaged if it is
+	// blank, or if there is a receipt and it names no engine that writes one.
 	misnamed := name == "" && locked && slices.ContainsFunc(names, dataFile.MatchString) ||
 		!erasable(name) && slices.Contains(names, files.Receipt)
 	fits, need := func(e Engine) bool { return len(e.Schemes) == 0 }, "folders"

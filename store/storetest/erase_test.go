@@ -56,9 +56,9 @@ func TestEraseRefusesWhatIsNotOurs(t *testing.T) {
 func TestEraseThatWasCutShortIsFinished(t *testing.T) {
 	eachEngine(t, func(t *testing.T, dir string) {
 		filled(t, dir)
-		require.NoError(t, os.Rename(filepath.Join(dir, "chainfollow.engine"), filepath.Join(dir, "chainfollow.engine.old")))
+		require.NoError(t, os.Rename(filepath.Join(dir, "chainfollow.engine"), filepath.Join(dir, "chainfollow.erasing")))
 		for i, name := range slices.Sorted(maps.Keys(contents(t, dir))) {
-			if name == "chainfollow.engine.old" {
+			if name == "chainfollow.erasing" {
 				continue
 			}
 			cut := crashed(t, dir)
@@ -70,6 +70,16 @@ func TestEraseThatWasCutShortIsFinished(t *testing.T) {
 			requireEmpty(t, cut)
 			require.NoError(t, os.Remove(filepath.Join(dir, name)))
 		}
+	})
+}
+
+func TestBackupCopiedOverAHalfErasedFolderIsKept(t *testing.T) {
+	eachEngine(t, func(t *testing.T, dir string) {
+		engine := filled(t, dir)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "chainfollow.erasing"), []byte(engine+"\n"), 0o600))
+		keys, _, err := look(t, dir, store.Create)
+		require.NoError(t, err)
+		assert.Len(t, keys, 3)
 	})
 }
 
