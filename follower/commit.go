@@ -1,8 +1,8 @@
 package follower
 
 import (
+	"errors"
 	"fmt"
-	"time"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
@@ -10,101 +10,86 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// A Commit describes a commit that is on disk.
-type Commit struct {
-	Tip   chain.Point
-	Phase backend.Phase
-	// Blocks is how many blocks the commit added.
-	Blocks int
-	// RolledBack is the depth of the rollback that the commit completed, if any.
-	RolledBack int
-	Took       time.Duration
+// A Batch is one commit, as [Runner.Ready] hands it out.
+type Batch struct {
+	// Tip, Phase, Blocks and RolledBack are those of [Commit].
+	Tip                chain.Point
+	Phase              backend.Phase
+	Blocks, RolledBack int
+
+	writer        store.Writer
+	rows, inverse []store.Write
 }
 
-// A committer has at most one commit under way, beside which the next blocks run.
-type committer struct {
-	writer  store.Writer
-	landed  func(Commit, error) // called before the commit counts as over
-	changed bool                // there is something to commit
-	next    Commit
-	flight  *flight
-	failed  error
-}
-
-// A flight is one commit. Its err may be read once done is closed.
-type flight struct {
-	done chan struct{}
-	err  error
-}
-
-// wait returns once no commit is under way.
-func (c *committer) wait() error {
-	if c.flight != nil {
-		<-c.flight.done
-		if c.failed == nil {
-			c.failed = c.flight.err
-		}
-		c.flight = nil
+// Write commits the batch. Call it once, on any goroutine, and give its result to
+// [Runner.Advance]. The Runner may apply more blocks meanwhile.
+func (b *Batch) Write() error {
+	writes := store.Batch{store.State: state.Sorted(b.rows), store.Inverse: b.inverse}
+	if err := store.CommitAs(b.writer, writes, label(b.Tip)); err != nil {
+		return fmt.Errorf("commit at %s: %w", b.Tip, err)
 	}
-	return c.failed
-}
-
-// busy reports whether wait would block.
-func (c *committer) busy() bool {
-	if c.flight == nil {
-		return false
-	}
-	select {
-	case <-c.flight.done:
-		return false
-	default:
-		return true
-	}
-}
-
-// abandon makes every later call fail, as memory no longer matches the database.
-func (c *committer) abandon(err error) error {
-	c.failed = either(err, c.wait())
-	return c.failed
-}
-
-// Commit returns once all that was staged is on disk.
-func (r *Runner[B]) Commit() error { return r.commit() }
-
-func (r *Runner[B]) commit(records ...store.Write) error {
-	if err := r.wait(); err != nil || !r.changed {
-		return err
-	}
-	r.take(records)()
-	return r.wait()
-}
-
-// flush is commit without waiting for the disk.
-func (r *Runner[B]) flush() error {
-	if err := r.wait(); err != nil || !r.changed {
-		return err
-	}
-	go r.take(nil)()
 	return nil
-}
-
-// take returns the function that commits what is staged, and counts it as under way.
-func (r *Runner[B]) take(records []store.Write) func() {
-	r.head.span = r.log.Span()
-	rows, inverse := append(append(r.buffer.Take(), r.head.write()), records...), r.log.Take()
-	commit, f := r.next, &flight{done: make(chan struct{})}
-	commit.Tip, commit.Phase = r.Tip(), r.head.phase
-	r.changed, r.next, r.flight = false, Commit{}, f
-	return func() {
-		defer close(f.done)
-		start := time.Now()
-		if err := store.CommitAs(r.writer, store.Batch{store.State: state.Sorted(rows), store.Inverse: inverse}, label(commit.Tip)); err != nil {
-			f.err = fmt.Errorf("commit at %s: %w", commit.Tip, err)
-		}
-		commit.Took = time.Since(start)
-		r.landed(commit, f.err)
-	}
 }
 
 // label names a commit for the store, which repeats it if the commit is ever lost.
 func label(tip chain.Point) string { return "block " + tip.String() }
+
+func (r *Runner[B]) backlog() backlog {
+	return backlog{
+		changed: r.changed, inFlight: r.inFlight, due: r.due, rolledBack: r.rolledBack,
+		full: r.buffer.Full(r.log.Staged()), phase: r.head.phase, bytes: r.buffer.Pending(),
+	}
+}
+
+// Flush asks for what is staged to be committed. It is then in the next batch, which
+// is ready as soon as no other is in flight.
+func (r *Runner[B]) Flush() { r.due = r.changed }
+
+// Ready returns all that is staged as a batch, if a commit should start now, and
+// otherwise nil. The batch is in flight until [Runner.Advance].
+func (r *Runner[B]) Ready() *Batch {
+	if r.failed != nil || !r.backlog().ready() {
+		return nil
+	}
+	r.head.span = r.log.Span()
+	b := r.next
+	b.Tip, b.Phase, b.writer = r.Tip(), r.head.phase, r.writer
+	b.rows, b.inverse = append(append(r.buffer.Take(), r.head.write()), b.rows...), r.log.Take()
+	r.next, r.changed, r.due, r.rolledBack, r.inFlight = Batch{}, false, false, false, true
+	return &b
+}
+
+// Advance tells the Runner what [Batch.Write] returned. It returns the error with
+// which the Runner refuses to go on, if there is one.
+func (r *Runner[B]) Advance(written error) error {
+	if r.inFlight {
+		r.reader.Notify()
+	}
+	r.inFlight, r.failed = false, either(r.failed, written)
+	return r.failed
+}
+
+var errInFlight = errors.New("a batch from Ready is in flight: call Advance first")
+
+// Commit returns once all that was staged is on disk.
+func (r *Runner[B]) Commit() error {
+	r.Flush()
+	return r.writeReady()
+}
+
+// writeReady writes the batch that is ready, if there is one.
+func (r *Runner[B]) writeReady() error {
+	if r.inFlight {
+		return errInFlight
+	}
+	if b := r.Ready(); b != nil {
+		return r.Advance(b.Write())
+	}
+	return r.failed
+}
+
+// abandon makes every later call fail, as memory no longer matches the database.
+func (r *Runner[B]) abandon(err error) error {
+	r.failed = either(err, r.failed)
+	return r.failed
+}

@@ -1,130 +1,195 @@
 package follower
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/store"
 )
 
 const (
 	commitEvery = time.Second
-	// How long a source must be silent to count as idle. Nobody waits on a block
-	// that is far behind the head, and the next replies are worth waiting for.
+	// A commit also starts once the source has been silent for a while. Nobody waits
+	// for a block that is far behind the head, so there the while is longer.
 	idleNearHead = time.Millisecond
 	idleBehind   = 250 * time.Millisecond
 	nearHead     = 16 // slots
-
-	followedBatch = 8 << 20 // bytes
 )
 
-// A driver feeds a Runner from a source, and decides when it commits.
-type driver[B any] struct {
-	Options
-	source chain.Source[B]
-	chain  chain.Identity
-	sparse bool
-	// standingBy is the reason that was logged last, until it has passed.
-	standingBy string
+// A machine is what the driver uses of a [Runner].
+type machine[B any] interface {
+	Step(chain.Event[B]) (done bool, err error)
+	Flush()
+	Ready() *Batch
+	Advance(written error) error
 
-	mu     sync.Mutex // guards runner while a stream is open
-	runner *Runner[B]
-	idle   *time.Timer
-	due    atomic.Bool
-	head   atomic.Uint64 // as the source last reported it
+	Tip() chain.Point
+	Points() []chain.Point
+	Phase() backend.Phase
+	Window() int
+	boundTo() chain.Identity
+
+	start(ctx context.Context, w store.Writer, spill func() error) error
+	resync(ctx context.Context, spill func() error) error
+	bind(chain.Identity) error
 }
 
-func (d *driver[B]) stream(ctx context.Context) error {
-	request := chain.Request{
-		Chain: d.runner.id.Chain, Points: d.runner.Points(), Window: d.runner.Window(), Sparse: d.sparse,
-		Until: d.Until, Confirmations: d.Confirmations, PollInterval: d.PollInterval,
-		Report: d.report, Observe: d.OnCall, Log: d.Log,
-	}
-	d.idle = time.NewTimer(commitEvery)
-	ended := make(chan struct{})
-	var committing sync.WaitGroup
-	committing.Go(func() { d.commitOnTime(ended) })
-	err := d.source.Stream(ctx, request, func(events ...chain.Event[B]) error { return d.apply(ctx, events) })
-	close(ended)
-	committing.Wait()
-	failed := d.runner.Commit()
+// A driver gives a Runner what it lacks: a clock, and a goroutine that writes each
+// batch while the next blocks run.
+type driver[B any] struct {
+	Options
+	runner machine[B]
+	head   atomic.Uint64 // as the source last reported it
+	landed <-chan error  // gets the result of the commit in flight; nil if there is none
+}
+
+// spawn runs f on a new goroutine, and sends its result.
+func spawn(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+// stream applies what the source emits, and commits it.
+func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chain.Request) error {
+	streaming, stop := context.WithCancel(ctx)
+	defer stop()
+	emitted, applied := make(chan []chain.Event[B]), make(chan struct{})
+	finished, ended := make(chan struct{}), make(chan struct{})
+	var failed error // of the loop, once it has ended
+	go func() {
+		defer stop() // an idle source would not notice otherwise
+		defer close(ended)
+		failed = d.loop(ctx, emitted, applied, finished)
+	}()
+	err := source.Stream(streaming, req, func(events ...chain.Event[B]) error {
+		select {
+		case emitted <- events:
+		case <-ended:
+		}
+		select {
+		case <-applied:
+			return nil
+		case <-ended:
+			return cmp.Or(failed, context.Canceled)
+		}
+	})
+	close(finished)
+	<-ended
+	err, failed = cmp.Or(failed, err), d.commit()
 	if failed != nil && errors.Is(err, context.Canceled) {
 		return failed
 	}
 	return either(err, failed)
 }
 
-func (d *driver[B]) report(h chain.Health) {
-	if d.head.Store(h.Head); d.OnHealth != nil {
-		d.OnHealth(h)
+// loop alone uses the Runner while a stream is open.
+func (d *driver[B]) loop(ctx context.Context, emitted <-chan []chain.Event[B], applied chan<- struct{}, finished <-chan struct{}) (err error) {
+	tick, idle := time.NewTicker(commitEvery), time.NewTimer(commitEvery)
+	for err == nil {
+		d.startCommit()
+		select {
+		case <-finished:
+			return nil
+		case events := <-emitted:
+			if err = d.apply(ctx, events, tick.C); err == nil {
+				idle.Reset(d.idleAfter())
+				applied <- struct{}{}
+			}
+		case written := <-d.landed:
+			err = d.advance(written)
+		case <-tick.C:
+			d.runner.Flush()
+		case <-idle.C:
+			d.runner.Flush()
+		}
 	}
+	return err
 }
 
-func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.idle.Stop()
-	for i := range events {
+func (d *driver[B]) idleAfter() time.Duration {
+	tip, head := d.runner.Tip().Slot, d.head.Load()
+	if d.runner.Phase() == backend.Restoring || head > tip && head-tip > nearHead {
+		return idleBehind
+	}
+	return idleNearHead
+}
+
+// apply steps through events. There may be many, so it keeps commits going meanwhile.
+func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B], tick <-chan time.Time) error {
+	for len(events) > 0 {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if d.worthCommitting(&events[i]) && !d.runner.busy() {
-			_ = d.runner.flush() // stage returns its error
-		}
-		if err := d.runner.stage(&events[i]); err != nil {
+		done, err := d.runner.Step(events[0])
+		if err != nil {
 			return err
 		}
-		d.flushIfDue()
-	}
-	if tip, head := d.runner.Tip().Slot, d.head.Load(); d.runner.Phase() == backend.Restoring || head > tip && head-tip > nearHead {
-		d.idle.Reset(idleBehind)
-	} else {
-		d.idle.Reset(idleNearHead)
+		if done {
+			events = events[1:]
+		}
+		select {
+		case <-tick:
+			d.runner.Flush()
+		default:
+		}
+		if d.landed != nil && (!done || len(d.landed) > 0) {
+			if err := d.await(); err != nil {
+				return err
+			}
+		}
+		d.startCommit()
 	}
 	return nil
 }
 
-// worthCommitting reports whether a commit should start before e. Restored blocks
-// commit fastest with no inverse ops beside them. Followed ones cost an engine
-// more, so they start early, which leaves little to wait for at the head.
-func (d *driver[B]) worthCommitting(e *chain.Event[B]) bool {
-	r := d.runner
-	return r.phaseOf(e) == backend.Following && (r.Phase() == backend.Restoring || r.buffer.Pending() >= followedBatch)
+// startCommit starts to write the Runner's batch, if it has one ready.
+func (d *driver[B]) startCommit() {
+	b := d.runner.Ready()
+	if b == nil {
+		return
+	}
+	d.landed = spawn(func() error {
+		start := time.Now()
+		if err := b.Write(); err != nil {
+			return err
+		}
+		took := time.Since(start)
+		if b.RolledBack > 0 {
+			d.Log.Info("rolled back", "blocks", b.RolledBack, "to", b.Tip)
+		}
+		if d.OnCommit != nil {
+			d.OnCommit(Commit{Tip: b.Tip, Phase: b.Phase, Blocks: b.Blocks, RolledBack: b.RolledBack, Took: took})
+		}
+		return nil
+	})
 }
 
-// commitOnTime starts a commit itself, unless apply, which may hold the lock for
-// many blocks, does it first.
-func (d *driver[B]) commitOnTime(ended <-chan struct{}) {
-	tick := time.NewTicker(commitEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ended:
-			return
-		case <-tick.C:
-		case <-d.idle.C:
-		}
-		d.due.Store(true)
-		for d.due.Load() {
-			d.mu.Lock()
-			d.flushIfDue()
-			last := d.runner.flight
-			d.mu.Unlock()
-			if last != nil {
-				<-last.done
-			}
-		}
-	}
+func (d *driver[B]) advance(written error) error {
+	d.landed = nil
+	return d.runner.Advance(written)
 }
 
-// flushIfDue never waits: blocks that come during one commit share the next.
-func (d *driver[B]) flushIfDue() {
-	if d.due.Load() && !d.runner.busy() {
-		d.due.Store(false)
-		_ = d.runner.flush() // a failed commit ends the stream, and is reported after it
+// await returns once no commit is in flight.
+func (d *driver[B]) await() error {
+	if d.landed == nil {
+		return d.advance(nil)
 	}
+	return d.advance(<-d.landed)
 }
+
+// flush starts a commit of all that is staged, as soon as the one before has landed.
+func (d *driver[B]) flush() error {
+	err := d.await()
+	d.runner.Flush()
+	d.startCommit()
+	return err
+}
+
+// commit returns once all that is staged is on disk.
+func (d *driver[B]) commit() error { return either(d.flush(), d.await()) }

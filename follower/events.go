@@ -10,33 +10,48 @@ import (
 	"github.com/chainfollow/chainfollow/rollback"
 )
 
-// stage applies one event, and may leave a commit under way.
-func (r *Runner[B]) stage(e *chain.Event[B]) error {
+// Step applies one event in memory, for a program that commits beside the next blocks.
+// It reports false if the event has to wait for a commit: start the batch that
+// [Runner.Ready] gives, or else wait for the one in flight, and give the same event
+// again. Ask Ready after every Step and every [Runner.Advance].
+func (r *Runner[B]) Step(e chain.Event[B]) (done bool, err error) { return r.step(&e, true) }
+
+func (r *Runner[B]) step(e *chain.Event[B], early bool) (done bool, err error) {
 	if r.failed != nil {
-		return r.failed
+		return true, r.failed
+	}
+	phase, depth := backend.Following, 0
+	if e.IsRollBack {
+		if depth, err = r.log.Depth(e.Point()); depth == 0 {
+			return true, refusal(e, err)
+		}
+	} else if e.Irreversible(r.head.window) {
+		phase = backend.Restoring
+	}
+	if r.backlog().holdsUp(e.IsRollBack, phase, early) {
+		r.Flush()
+		return false, nil
 	}
 	if e.IsRollBack {
-		if err := r.rollBack(e.Point()); err != nil {
-			return fmt.Errorf("roll back to %s: %w", e.Point(), err)
-		}
+		done, err = r.rollBack(depth)
+		return done, refusal(e, err)
+	}
+	return true, refusal(e, r.forward(e, phase))
+}
+
+// refusal adds the event to its error, if it has one.
+func refusal[B any](e *chain.Event[B], err error) error {
+	switch {
+	case err == nil:
 		return nil
+	case e.IsRollBack:
+		return fmt.Errorf("roll back to %s: %w", e.Point(), err)
+	default:
+		return fmt.Errorf("block %s: %w", e.Point(), err)
 	}
-	if err := r.forward(e); err != nil {
-		// A refused block has used memory too, and only a commit frees that.
-		r.changed = r.changed || r.buffer.Spent()
-		return either(fmt.Errorf("block %s: %w", e.Point(), err), r.flushIfFull())
-	}
-	return r.flushIfFull()
 }
 
-func (r *Runner[B]) flushIfFull() error {
-	if r.buffer.Full(r.log.Staged()) {
-		return r.flush()
-	}
-	return nil
-}
-
-func (r *Runner[B]) forward(e *chain.Event[B]) error {
+func (r *Runner[B]) forward(e *chain.Event[B], phase backend.Phase) error {
 	switch tip := r.Tip(); {
 	case e.Hash == "":
 		return fmt.Errorf("%w: it has no hash", ErrNotLinked)
@@ -46,25 +61,20 @@ func (r *Runner[B]) forward(e *chain.Event[B]) error {
 		return fmt.Errorf("%w %s: its slot is no higher", ErrNotLinked, tip)
 	}
 	was, before := r.head.phase, r.buffer.Mark()
-	r.head.phase = r.phaseOf(e)
-	if err := r.applyBlock(&e.Block, r.head.phase != was); err != nil {
+	r.head.phase = phase
+	if err := r.applyBlock(&e.Block, phase != was); err != nil {
 		r.buffer.Revert(before)
 		r.head.phase = was
+		// A refused block has used memory too, and only a commit frees that.
+		r.changed = r.changed || r.buffer.Spent()
 		_ = r.init() // the block's error is the one to report, and a failed Init is retried
 		return err
 	}
 	r.buffer.Keep()
-	r.changed = true
+	r.changed, r.undone = true, 0
 	r.next.Blocks++
 	r.head.finalBelow = max(r.head.finalBelow, e.FinalBelow)
 	return nil
-}
-
-func (r *Runner[B]) phaseOf(e *chain.Event[B]) backend.Phase {
-	if e.Ahead >= uint64(r.head.window) {
-		return backend.Restoring
-	}
-	return backend.Following
 }
 
 // applyBlock changes the log only if it succeeds.
@@ -89,35 +99,12 @@ func (r *Runner[B]) applyBlock(b *chain.Block[B], newPhase bool) error {
 	return err
 }
 
-func (r *Runner[B]) rollBack(p chain.Point) error {
-	depth, err := r.log.Depth(p)
-	if err != nil || depth == 0 {
-		return err
-	}
-	if err := r.Commit(); err != nil {
-		return err
-	}
-	tip := r.Tip()
-	for left := depth; left > 0 && err == nil; {
-		var undone int
-		if undone, err = r.undo(left); err == nil {
-			if left -= undone; left == 0 {
-				r.next.RolledBack = depth
-			}
-			err = r.Commit()
-		}
-	}
-	if r.Tip() == tip || r.failed != nil {
-		return err
-	}
-	return either(err, r.init())
-}
-
-// undo stages the rollback of depth blocks, or of as many as fit in one commit,
-// and nothing if any of those fails its verification.
-func (r *Runner[B]) undo(depth int) (undone int, err error) {
+// rollBack stages the rollback of depth blocks, or of as many as fit in one commit.
+// If any of those fails its verification, it stages nothing.
+func (r *Runner[B]) rollBack(depth int) (done bool, err error) {
 	// Verification has to see what the store really holds, not what is cached.
 	scratch := state.NewBuffer(r.writer, r.config.Memory, false)
+	var undone int
 	var failed error
 	err = r.log.Span().Walk(r.writer, func(e rollback.Entry) bool {
 		failed = r.program.undo(e, r.writer, scratch)
@@ -125,7 +112,8 @@ func (r *Runner[B]) undo(depth int) (undone int, err error) {
 		return failed == nil && undone < depth && !scratch.Full(0)
 	})
 	if err := cmp.Or(failed, err); err != nil {
-		return 0, err
+		r.undone = 0
+		return true, err
 	}
 	for _, w := range scratch.Take() {
 		r.buffer.Set(r.buffer.Row(w.Key), w.Value)
@@ -136,6 +124,10 @@ func (r *Runner[B]) undo(depth int) (undone int, err error) {
 	if r.Tip().IsOrigin() {
 		r.head.finalBelow = 0
 	}
-	r.changed = true
-	return undone, nil
+	r.changed, r.rolledBack, r.stale, r.undone = true, true, true, r.undone+undone
+	if undone < depth {
+		return false, nil
+	}
+	r.next.RolledBack, r.undone = r.undone, 0
+	return true, r.init()
 }

@@ -39,6 +39,17 @@ type Options struct {
 	OnCall   func(chain.Call)
 }
 
+// A Commit describes a commit that is on disk.
+type Commit struct {
+	Tip   chain.Point
+	Phase backend.Phase
+	// Blocks is how many blocks the commit added.
+	Blocks int
+	// RolledBack is the depth of the rollback that the commit completed, if any.
+	RolledBack int
+	Took       time.Duration
+}
+
 // Follow keeps the database equal to the source's chain. It returns nil at
 // o.Until, ctx's error once ctx ends, and otherwise what stopped it. Whichever
 // it is, the blocks that were applied before have been committed.
@@ -49,9 +60,9 @@ type Options struct {
 // database that has followed before: otherwise the address is probably wrong.
 func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], source chain.Source[B], o Options) error {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	d := driver[B]{Options: o, source: source, sparse: b.Schema().Sparse}
+	d := following[B]{driver: driver[B]{Options: o}, store: s, backend: b, source: source}
 	for {
-		err := d.run(ctx, s, b)
+		err := d.run(ctx)
 		if !errors.Is(err, store.ErrUnavailable) && !errors.Is(err, store.ErrLocked) && !errors.Is(err, errNoNode) {
 			return err
 		}
@@ -68,12 +79,30 @@ func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], sou
 	}
 }
 
+// following is one call of [Follow], which opens a new Runner after each outage.
+type following[B any] struct {
+	driver[B]
+	store   store.Store
+	backend backend.Backend[B]
+	source  chain.Source[B]
+	chain   chain.Identity // the source's, once it has said
+	// standingBy is the reason that was logged last, until it has passed.
+	standingBy string
+}
+
+func (d *following[B]) report(h chain.Health) {
+	d.head.Store(h.Head)
+	if d.OnHealth != nil {
+		d.OnHealth(h)
+	}
+}
+
 var errNoNode = errors.New("the chain is out of reach")
 
 // identify checks the chain before the database is opened: that may prune to a
 // new window, which the wrong chain must not cause.
-func (d *driver[B]) identify(ctx context.Context, s store.Store) error {
-	status, err := Inspect(s)
+func (d *following[B]) identify(ctx context.Context) error {
+	status, err := Inspect(d.store)
 	if err != nil {
 		return err
 	}
@@ -93,39 +122,37 @@ func (d *driver[B]) identify(ctx context.Context, s store.Store) error {
 }
 
 // run follows with one Runner.
-func (d *driver[B]) run(ctx context.Context, s store.Store, b backend.Backend[B]) error {
-	err := d.identify(ctx, s)
+func (d *following[B]) run(ctx context.Context) (err error) {
+	if err := d.identify(ctx); err != nil {
+		return err
+	}
+	if d.runner, err = newRunner(d.store, d.backend, Config{Window: d.Window, Memory: d.Memory}); err != nil {
+		return err
+	}
+	w, err := d.store.Writer(ctx)
 	if err != nil {
 		return err
 	}
-	streaming, stop := context.WithCancel(ctx)
-	defer stop()
-	d.runner, err = open(ctx, s, b, Config{Window: d.Window, Memory: d.Memory}, func(c Commit, err error) {
-		if err != nil {
-			stop() // an idle source would not notice otherwise
-			return
-		}
-		if c.RolledBack > 0 {
-			d.Log.Info("rolled back", "blocks", c.RolledBack, "to", c.Tip)
-		}
-		if d.OnCommit != nil {
-			d.OnCommit(c)
-		}
-	})
-	if err != nil {
+	defer w.Close()
+	err = d.runner.start(ctx, w, d.flush)
+	if err == nil {
+		err = d.runner.bind(d.chain)
+	}
+	if err := either(err, d.commit()); err != nil {
 		return err
 	}
-	defer d.runner.writer.Close()
 	if d.standingBy != "" {
 		d.standingBy = ""
 		d.Log.Info("no longer standing by", "tip", d.runner.Tip())
 	}
 	for err == nil {
-		if err := d.runner.Bind(d.chain); err != nil {
-			return err
-		}
-		var fork *chain.DeepForkError
-		if err = d.stream(streaming); !errors.As(err, &fork) {
+		err = d.stream(ctx, d.source, chain.Request{
+			Chain: d.runner.boundTo(), Points: d.runner.Points(), Window: d.runner.Window(), Sparse: d.backend.Schema().Sparse,
+			Until: d.Until, Confirmations: d.Confirmations, PollInterval: d.PollInterval,
+			Report: d.report, Observe: d.OnCall, Log: d.Log,
+		})
+		fork, ok := errors.AsType[*chain.DeepForkError](err)
+		if !ok {
 			return err
 		}
 		err = d.resync(ctx, fork)
@@ -133,7 +160,7 @@ func (d *driver[B]) run(ctx context.Context, s store.Store, b backend.Backend[B]
 	return err
 }
 
-func (d *driver[B]) resync(ctx context.Context, fork *chain.DeepForkError) error {
+func (d *following[B]) resync(ctx context.Context, fork *chain.DeepForkError) error {
 	switch {
 	case !d.Resync:
 		return fmt.Errorf("%w: check the endpoints, then resync or reset the database", fork)
@@ -141,5 +168,5 @@ func (d *driver[B]) resync(ctx context.Context, fork *chain.DeepForkError) error
 		return fmt.Errorf("%w, and a resync would be unsafe: %w", fork, fork.NoResync)
 	}
 	d.Log.Warn("wiping the database to resync", "reason", fork.Error())
-	return d.runner.startOver(ctx, d.runner.id)
+	return either(d.runner.resync(ctx, d.flush), d.commit())
 }

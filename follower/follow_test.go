@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -84,24 +83,18 @@ func TestRestoredBlocksCommitApartFromFollowedOnes(t *testing.T) {
 
 // A kill in a long restoration loses a second or two, even inside one emit.
 func TestFollowCommitsEverySecond(t *testing.T) {
-	s := memory.New()
-	var committed atomic.Uint64
-	busy := backend.New(kvSchema, func(*backend.Tx, chain.Block[string]) error {
-		if committed.Load() > 0 {
-			return errBackend
-		}
-		time.Sleep(time.Millisecond) // a slow backend, on the real clock
-		return nil
+	synctest.Test(t, func(t *testing.T) {
+		slow := backend.New(kvSchema, func(*backend.Tx, chain.Block[string]) error {
+			time.Sleep(301 * time.Millisecond)
+			return nil
+		})
+		var tips []uint64
+		o := follower.Options{OnCommit: func(c follower.Commit) { tips = append(tips, c.Tip.Slot) }}
+		require.NoError(t, follower.Follow(t.Context(), memory.New(), slow, stream(func(_ context.Context, _ chain.Request, emit emitter) error {
+			return emit(grow(chain.Point{}, deep, make([]string, 9)...)...)
+		}), o))
+		require.Equal(t, []uint64{0, 4, 7, 9}, tips)
 	})
-	o := follower.Options{OnCommit: func(c follower.Commit) { committed.Store(c.Tip.Slot) }}
-	err := follower.Follow(t.Context(), s, busy, stream(func(_ context.Context, _ chain.Request, emit emitter) error {
-		return emit(grow(chain.Point{}, deep, make([]string, 60_000)...)...)
-	}), o)
-	require.ErrorIs(t, err, errBackend)
-	require.NoError(t, follow(t, s, follower.Options{}, func(_ context.Context, req chain.Request, _ emitter) error {
-		require.Equal(t, committed.Load(), req.Points[0].Slot)
-		return nil
-	}))
 }
 
 func TestBlocksRunBesideACommitAndShareTheNext(t *testing.T) {
@@ -214,7 +207,7 @@ func TestFollowStandsByAndRereadsTheCursorAfterAnUnknownOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &spy{Store: memory.New()}
 		s.write = func(n int64, _ store.Batch, land func() error) error {
-			if err := land(); err != nil || n != 3 {
+			if err := land(); err != nil || n != 2 {
 				return err
 			}
 			return store.ErrUnavailable

@@ -40,8 +40,9 @@ func (c Config) validate() error {
 	return nil
 }
 
-// A Runner applies events to a database, as its one writer. It is a synchronous
-// state machine for one goroutine; its [Runner.Reader] is for any number.
+// A Runner applies events to a database, as its one writer. It is a state machine
+// with no goroutine and no clock, for one goroutine at a time; its [Runner.Reader] is
+// for any number.
 //
 // After a commit has failed, the database holds that commit whole or not at all,
 // and the Runner refuses to go on: open a new one. It needs no closing, and is
@@ -50,23 +51,41 @@ type Runner[B any] struct {
 	config  Config
 	program *program[B]
 	reader  *Reader
-	committer
+	writer  store.Writer
 
 	id     Identity
-	head   head // but for its span, which log knows
+	head   head // its span is stale: Ready copies that from log for each batch
 	log    *rollback.Log
 	buffer *state.Buffer
-	stale  bool // the backend's Init is due
+	stale  bool // the backend's Init must run before the next block
+	undone int  // how many blocks an unfinished rollback has taken back
+
+	next                               Batch // its counts so far, and a new identity record
+	changed, inFlight, due, rolledBack bool  // see backlog
+	failed                             error // why the Runner refuses to go on
 }
 
 // Open takes over as the writer of s. It finishes a wipe that was cut short, and
 // runs the backend's Genesis on a new database. It refuses a database of
 // another backend with [ErrWrongDatabase].
 func Open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Config) (*Runner[B], error) {
-	return open(ctx, s, b, c, nil)
+	r, err := newRunner(s, b, c)
+	if err != nil {
+		return nil, err
+	}
+	w, err := s.Writer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := either(r.start(ctx, w, r.Commit), r.Commit()); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return r, nil
 }
 
-func open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Config, landed func(Commit, error)) (*Runner[B], error) {
+// newRunner checks the backend and the configuration, and leaves the store alone.
+func newRunner[B any](s store.Store, b backend.Backend[B], c Config) (*Runner[B], error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
@@ -75,24 +94,27 @@ func open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Con
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner[B]{config: c, program: p, reader: newReader(s, p.schema)}
-	r.landed = func(c Commit, err error) {
-		r.reader.Notify()
-		if landed != nil {
-			landed(c, err)
-		}
-	}
-	if r.writer, err = s.Writer(ctx); err != nil {
-		return nil, err
-	}
-	if err := r.load(ctx); err != nil {
-		r.writer.Close()
-		return nil, err
-	}
-	return r, nil
+	return &Runner[B]{config: c, program: p, reader: newReader(s, p.schema)}, nil
 }
 
-func (r *Runner[B]) load(ctx context.Context) (err error) {
+// start reads the database, and stages what has to change in it: the window, the
+// format, or the genesis. Spill must start a commit, or make one: it is called when
+// the genesis has filled the buffer.
+func (r *Runner[B]) start(ctx context.Context, w store.Writer, spill func() error) error {
+	r.writer = w
+	switch err := r.load(); {
+	case err != nil:
+		return r.abandon(err)
+	case r.head.phase == Unfinished:
+		return r.resync(ctx, spill)
+	case r.head.phase == Empty:
+		return r.create(ctx, spill)
+	default:
+		return r.init()
+	}
+}
+
+func (r *Runner[B]) load() (err error) {
 	if r.head, err = readHead(r.writer); err != nil {
 		return err
 	}
@@ -102,50 +124,64 @@ func (r *Runner[B]) load(ctx context.Context) (err error) {
 	if err := r.id.checkBackend(r.program.id); err != nil {
 		return err
 	}
-	switch r.head.phase {
-	case Unfinished:
-		return r.startOver(ctx, r.id)
-	case Empty:
-		return r.create(ctx)
-	}
-	window := cmp.Or(r.config.Window, r.head.window)
 	if r.log, err = rollback.Load(r.writer, r.head.span); err != nil {
 		return err
 	}
-	r.log.Prune(window)
 	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
+	window := cmp.Or(r.config.Window, r.head.window, DefaultWindow)
+	r.log.Prune(window)
 	r.head.window, r.changed = window, window != r.head.window || r.head.outdated
-	if err := r.Commit(); err != nil {
-		return err
-	}
-	return r.init()
+	return nil
 }
 
-// create writes the genesis and the identity into an empty database.
-func (r *Runner[B]) create(ctx context.Context) (err error) {
-	r.head = head{phase: Unfinished, window: cmp.Or(r.config.Window, r.head.window, DefaultWindow), identity: r.head.identity}
-	r.log, r.buffer = new(rollback.Log), state.NewBuffer(r.writer, r.config.Memory, true)
-	err = r.program.genesis(ctx, r.buffer, func() error {
+// create stages the genesis and the identity of a database that has no rows.
+func (r *Runner[B]) create(ctx context.Context, spill func() error) error {
+	r.head.phase, r.buffer = Unfinished, state.NewBuffer(r.writer, r.config.Memory, true)
+	err := r.program.genesis(ctx, r.buffer, func() error {
 		r.changed = true
-		return cmp.Or(ctx.Err(), r.flush())
+		return cmp.Or(ctx.Err(), spill())
 	})
 	if err != nil {
 		return r.abandon(fmt.Errorf("genesis: %w", err))
 	}
 	r.head.phase = backend.Restoring
-	if err := r.setIdentity(Identity{Chain: r.id.Chain, Backend: r.program.id}); err != nil {
+	if err := r.setIdentity(r.id.Chain); err != nil {
 		return r.abandon(err)
 	}
 	return r.init()
 }
 
-func (r *Runner[B]) setIdentity(id Identity) error {
-	record, checksum, err := id.write()
-	if err != nil {
-		return err
+// startOver wipes all but the window and the given identity, and stages the genesis.
+func (r *Runner[B]) startOver(ctx context.Context, keep Identity, spill func() error) error {
+	switch {
+	case r.failed != nil:
+		return r.failed
+	case r.inFlight:
+		return errInFlight
 	}
-	r.id, r.head.identity, r.changed = id, checksum, true
-	return r.commit(record)
+	r.next, r.undone = Batch{}, 0
+	if err := wipe(ctx, r.writer, r.head.window, keep); err != nil {
+		return r.abandon(err)
+	}
+	if err := r.load(); err != nil {
+		return r.abandon(err)
+	}
+	return r.create(ctx, spill)
+}
+
+// resync is startOver with the identity that the database has.
+func (r *Runner[B]) resync(ctx context.Context, spill func() error) error {
+	return r.startOver(ctx, r.id, spill)
+}
+
+// setIdentity stages the identity of this backend on chain c.
+func (r *Runner[B]) setIdentity(c chain.Identity) error {
+	id := Identity{Chain: c, Backend: r.program.id}
+	record, checksum, err := id.write()
+	if err == nil {
+		r.id, r.head.identity, r.next.rows, r.changed = id, checksum, []store.Write{record}, true
+	}
+	return err
 }
 
 // init tells the backend to rebuild what it keeps in memory. If that fails, it
@@ -159,11 +195,20 @@ func (r *Runner[B]) init() error {
 // Bind records which chain the database follows, or refuses with
 // [ErrWrongDatabase] if it has recorded another.
 func (r *Runner[B]) Bind(c chain.Identity) error {
+	if err := r.bind(c); err != nil || r.next.rows == nil {
+		return err
+	}
+	return r.Commit()
+}
+
+func (r *Runner[B]) bind(c chain.Identity) error {
 	if r.id.Chain != (chain.Identity{}) {
 		return r.id.checkChain(c)
 	}
-	return r.setIdentity(Identity{Chain: c, Backend: r.id.Backend})
+	return r.setIdentity(c)
 }
+
+func (r *Runner[B]) boundTo() chain.Identity { return r.id.Chain }
 
 // Tip returns the last block that was applied or staged.
 func (r *Runner[B]) Tip() chain.Point { return r.log.Tip() }
@@ -196,11 +241,16 @@ func (r *Runner[B]) Apply(events ...chain.Event[B]) error {
 
 // Stage is [Runner.Apply] without the final commit, so that many calls can share
 // one. It commits by itself around a RollBack, and when its memory is full.
-func (r *Runner[B]) Stage(events ...chain.Event[B]) (err error) {
-	for i := 0; i < len(events) && err == nil; i++ {
-		err = r.stage(&events[i])
+func (r *Runner[B]) Stage(events ...chain.Event[B]) error {
+	err := r.writeReady()
+	for len(events) > 0 && err == nil {
+		done, refused := r.step(&events[0], false)
+		if done {
+			events = events[1:]
+		}
+		err = either(refused, r.writeReady())
 	}
-	return either(err, r.wait())
+	return err
 }
 
 // RollBack takes back the blocks after p, and commits. It refuses a point that
@@ -218,22 +268,8 @@ func (r *Runner[B]) Prune(keep int) error {
 
 // Armageddon wipes the database as [Reset] does, and starts again from the
 // backend's genesis, bound to no chain. If it fails, open a new Runner.
-func (r *Runner[B]) Armageddon(ctx context.Context) error { return r.startOver(ctx, Identity{}) }
-
-// startOver wipes all but the given identity, and runs the genesis.
-func (r *Runner[B]) startOver(ctx context.Context, keep Identity) (err error) {
-	if err := r.wait(); err != nil {
-		return err
-	}
-	r.next = Commit{}
-	if err := wipe(ctx, r.writer, r.head.window, keep); err != nil {
-		return r.abandon(err)
-	}
-	if r.head, err = readHead(r.writer); err != nil {
-		return r.abandon(err)
-	}
-	r.id = keep
-	return r.create(ctx)
+func (r *Runner[B]) Armageddon(ctx context.Context) error {
+	return either(r.startOver(ctx, Identity{}, r.Commit), r.Commit())
 }
 
 // either returns the errors of a step and of the clean-up after it, once each.
