@@ -159,7 +159,7 @@ func phases[B any]() law[B] {
 		write: func(s *script[B], events []chain.Event[B]) {
 			path := gen.ResolveCanonical(events)
 			s.deliver(false, path...)
-			s.last().Staged = false
+			s.commitLast()
 			s.do(steps.NewDatabase)
 			s.deliver(true, path...)
 		},
@@ -201,7 +201,7 @@ func crashes[B any]() law[B] {
 			restored := s.pick(trunk + 1)
 			s.deliver(true, gen.ResolveCanonical(events[:restored])...)
 			s.walk(events[restored:]...)
-			s.last().Staged = false
+			s.commitLast()
 		},
 	}
 }

@@ -95,9 +95,14 @@ func (s *script[B]) follow(blocks ...chain.Block[B]) {
 // deliver restores or follows blocks, with commits wherever they are picked.
 func (s *script[B]) deliver(restored bool, blocks ...chain.Block[B]) {
 	for _, b := range blocks {
-		s.add(steps.Step[B]{Kind: steps.Forward, Block: b, Restored: restored, Staged: s.maybe()})
+		// Commit, do not, commit in the background, leave that to the policy, or commit.
+		manner := s.pick(5)
+		s.add(steps.Step[B]{Kind: steps.Forward, Block: b, Restored: restored, Staged: manner%2 == 1, Background: manner/2 == 1})
 	}
 }
+
+// commitLast has the last step commit, and wait for that.
+func (s *script[B]) commitLast() { s.last().Staged, s.last().Background = false, false }
 
 // rollBack goes back to so many blocks, or is refused if that is too deep.
 func (s *script[B]) rollBack(height int) {
@@ -136,7 +141,8 @@ func (s *script[B]) walk(events ...chain.Event[B]) {
 // fail has one of the first few writes of the last step fail, or none.
 func (s *script[B]) fail(writes int) {
 	if n := s.pick(2*writes + 1); n > 0 {
-		s.last().Staged, s.last().Fail = false, steps.Fault{Write: (n + 1) / 2, Landed: n%2 == 0}
+		s.commitLast()
+		s.last().Fail = steps.Fault{Write: (n + 1) / 2, Landed: n%2 == 0}
 	}
 }
 
@@ -172,7 +178,7 @@ func (s *script[B]) disturb() {
 func (s *script[B]) mixForward(b chain.Block[B]) {
 	s.deliver(s.pick(6) == 5, b)
 	if s.pick(4) == 3 {
-		s.fail(1)
+		s.fail(2) // a commit in flight, and then its own
 	}
 }
 

@@ -159,7 +159,7 @@ func (p *player[B]) do(s steps.Step[B], fail *casefile.Fail) error {
 
 func (p *player[B]) block(slot uint64, body B, d casefile.Delivery) steps.Step[B] {
 	b := chain.Block[B]{Slot: slot, Hash: p.hashes.Of(p.Tip().Hash, slot, body), Body: body}
-	return steps.Step[B]{Kind: steps.Forward, Block: b, Restored: d.Restore, Staged: d.Commit != nil && !*d.Commit}
+	return steps.Step[B]{Kind: steps.Forward, Block: b, Restored: d.Restore, Staged: d.Commit != nil && !*d.Commit, Background: d.Background}
 }
 
 // above refuses a slot that the next block cannot have.

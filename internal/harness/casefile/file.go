@@ -83,8 +83,9 @@ type Forward struct {
 
 // A Delivery says how blocks are applied.
 type Delivery struct {
-	Restore bool
-	Commit  *bool
+	Restore    bool
+	Commit     *bool
+	Background bool
 }
 
 // An Advance is a block with the zero body at each slot up to To.

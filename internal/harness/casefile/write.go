@@ -63,7 +63,7 @@ func stepOf[B any](s steps.Step[B], m *steps.Model[B], hashes Hashes[B]) (step S
 	}
 	switch s.Kind {
 	case steps.Forward:
-		step.Forward = &Forward{Slot: &s.Slot, Delivery: Delivery{Restore: s.Restored}, Empty: s.Empty, Fail: fail}
+		step.Forward = &Forward{Slot: &s.Slot, Delivery: Delivery{Restore: s.Restored, Background: s.Background}, Empty: s.Empty, Fail: fail}
 		if s.Staged {
 			step.Forward.Commit = new(false)
 		}

@@ -10,6 +10,9 @@ import (
 
 // crash reopens the database, which must hold what was committed and no more.
 func (r *Run[B]) crash(catchUp bool) error {
+	if r.flight != nil {
+		r.Stats.LostFlights++
+	}
 	lost := slices.Clone(r.staged)
 	r.Model, r.staged = r.durable, nil
 	r.Chain, r.path = slices.Clip(r.Chain), r.path[:len(r.Chain)+1]
@@ -45,9 +48,6 @@ func (r *Run[B]) fail(s Step[B]) error {
 	}
 	r.Stats.FailedCommits++
 	if s.Kind == Forward {
-		if s.Fail.Landed {
-			r.committed()
-		}
 		return r.crash(true)
 	}
 	r.Model, r.path = before, path

@@ -52,6 +52,13 @@ func (f *faultyStore) count() (n int, struck bool) {
 	return f.writes, f.fault.Write > 0 && f.writes >= f.fault.Write
 }
 
+// landedAnyway reports whether the last write failed only after it had landed.
+func (f *faultyStore) landedAnyway() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.fault.Landed && f.writes == f.fault.Write
+}
+
 // write calls whole, or torn if the write is the one that fails before it lands.
 func (f *faultyStore) write(whole, torn func() error) error {
 	f.mu.Lock()

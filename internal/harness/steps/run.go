@@ -45,8 +45,9 @@ type Run[B any] struct {
 	runner *follower.Runner[B]
 	schema backend.Schema
 
-	durable Model[B]   // what has been committed
-	staged  []Step[B]  // the Forwards since
+	durable Model[B]  // what has been committed
+	staged  []Step[B] // the Forwards since
+	flight  *flight[B]
 	path    []*node[B] // from the origin to the tip
 	checked bool       // since the last step
 	kept    keptStates[B]
@@ -110,6 +111,7 @@ func (r *Run[B]) reopen(inspect func() error) error {
 	if err := r.close(); err != nil {
 		return err
 	}
+	r.flight = nil
 	s, err := r.db.open()
 	if err != nil {
 		return err
@@ -188,13 +190,6 @@ func (r *Run[B]) Writes() int {
 	return n
 }
 
-// Commit commits the staged blocks.
-func (r *Run[B]) Commit() error {
-	err := r.runner.Commit()
-	r.committed()
-	return err
-}
-
 // apply takes a Forward, RollBack or Reset.
 func (r *Run[B]) apply(s Step[B]) error {
 	switch s.Kind {
@@ -202,6 +197,9 @@ func (r *Run[B]) apply(s Step[B]) error {
 		return r.forward(s)
 	case RollBack:
 		return r.rollBack(s)
+	}
+	if err := r.land(); err != nil {
+		return err
 	}
 	r.advance(s)
 	r.committed()
@@ -213,29 +211,28 @@ func (r *Run[B]) forward(s Step[B]) error {
 	if s.Restored {
 		e.Ahead = cmp.Or(s.Ahead, math.MaxUint64)
 	}
-	floor := r.Floor
-	if r.advance(s); r.Floor > floor && !s.Restored {
-		r.Stats.Prunes++
-	}
-	before := r.Writes()
-	if err := r.runner.Stage(e); err != nil {
+	err, floor := r.deliver(e), r.Floor
+	r.advance(s) // also after an error: the report, or the catch-up, needs the block
+	if err != nil {
 		return refused(err)
 	}
-	// A Runner whose memory is full commits unasked.
-	if s.Staged && r.Writes() == before {
+	if r.Floor > floor && !s.Restored {
+		r.Stats.Prunes++
+	}
+	switch unasked := r.startCommit(); { // as when the Runner's memory is full
+	case s.Staged && (s.Background || !unasked):
 		return nil
+	case s.Background:
+		return r.flush()
+	default:
+		return r.Commit()
 	}
-	if err := r.runner.Commit(); err != nil {
-		return err
-	}
-	r.committed()
-	return nil
 }
 
 var refusals = map[Refusal]error{TooDeep: rollback.ErrTooDeep, NotHeld: rollback.ErrNotHeld}
 
 func (r *Run[B]) rollBack(s Step[B]) error {
-	switch err := r.runner.RollBack(s.Point()); {
+	switch err := cmp.Or(r.deliver(chain.RollBack[B](s.Point())), r.Commit()); {
 	case s.Refused == "" && err != nil:
 		return refused(err)
 	case s.Refused != "" && err == nil:

@@ -17,6 +17,9 @@ type Stats struct {
 	// FullRollbacks are as deep as the window.
 	Rollbacks, FullRollbacks, Refusals       int
 	Restarts, Crashes, FailedCommits, Resets int
+	// Overlaps counts the blocks that were applied while a commit was in flight, and
+	// LostFlights the crashes and failed commits in that state.
+	Overlaps, LostFlights int
 	// Tables names those in which a block changed a row.
 	Tables []string
 }
@@ -76,6 +79,7 @@ func (s *Stats) fields() []*int {
 	return []*int{
 		&s.Blocks, &s.Prunes, &s.Inserts, &s.Overwrites, &s.Deletes, &s.Forks, &s.DifferingForks,
 		&s.Rollbacks, &s.FullRollbacks, &s.Refusals, &s.Restarts, &s.Crashes, &s.FailedCommits, &s.Resets,
+		&s.Overlaps, &s.LostFlights,
 	}
 }
 
@@ -92,7 +96,8 @@ func (s Stats) String() string {
 	return fmt.Sprintf(`%d blocks: %d inserts, %d overwrites, %d deletes, %d prunes
 %d forks, %d of them with branches whose states differ
 %d rollbacks, %d of them as deep as the window, and %d refusals
-%d restarts, %d crashes, %d failed commits, %d resets`,
+%d restarts, %d crashes, %d failed commits, %d resets
+%d blocks beside a commit in flight, and %d crashes or failures of such a commit`,
 		s.Blocks, s.Inserts, s.Overwrites, s.Deletes, s.Prunes, s.Forks, s.DifferingForks,
-		s.Rollbacks, s.FullRollbacks, s.Refusals, s.Restarts, s.Crashes, s.FailedCommits, s.Resets)
+		s.Rollbacks, s.FullRollbacks, s.Refusals, s.Restarts, s.Crashes, s.FailedCommits, s.Resets, s.Overlaps, s.LostFlights)
 }

@@ -22,7 +22,7 @@ const (
 	RollBack Kind = "rollback"
 	// Restart commits, closes the database, and opens it with a new backend value.
 	Restart Kind = "restart"
-	// Crash is Restart without the commit.
+	// Crash is Restart without the commit. One that is in flight is lost too.
 	Crash Kind = "crash"
 	// Reset is an Armageddon.
 	Reset Kind = "reset"
@@ -51,6 +51,10 @@ type Step[B any] struct {
 	Ahead uint64
 	// Staged leaves a Forward for a later step to commit.
 	Staged bool
+	// Background has a Forward's commit run as Follow's do: it stays in flight beside
+	// the next steps, until the Runner has to wait for it or a step commits. With
+	// Staged too, a commit starts only if the Runner's policy asks for one.
+	Background bool
 	// Empty says that a Forward changes nothing, so that a clean restore may
 	// leave it out.
 	Empty bool
@@ -85,6 +89,10 @@ func (s Step[B]) String() string {
 		text += ", which is empty"
 	}
 	switch {
+	case s.Staged && s.Background:
+		text += ", any commit in the background"
+	case s.Background:
+		text += ", commit in the background"
 	case s.Staged:
 		text += ", no commit"
 	case s.Refused != "":

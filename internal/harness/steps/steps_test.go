@@ -45,6 +45,36 @@ func TestCrashLosesWhatIsStaged(t *testing.T) {
 	}
 }
 
+func TestBlocksRunBesideACommitInFlight(t *testing.T) {
+	background, staged, restored := pay(2), pay(3), pay(2)
+	background.Background, staged.Staged = true, true
+	restored.Restored, restored.Staged = true, true
+	failing := func(f steps.Fault) step {
+		s := pay(3)
+		s.Fail = f
+		return s
+	}
+	for name, c := range map[string]struct {
+		steps []step
+		tip   uint64
+		lost  int
+	}{
+		"it lands":               {[]step{background, pay(3)}, 3, 0},
+		"a crash loses it":       {[]step{background, staged, {Kind: steps.Crash}}, 1, 1},
+		"the policy started it":  {[]step{restored, staged, {Kind: steps.Crash}}, 1, 1},
+		"it fails":               {[]step{background, failing(steps.Fault{Write: 1})}, 3, 1},
+		"it fails after landing": {[]step{background, failing(steps.Fault{Write: 1, Landed: true})}, 3, 1},
+		"the next one fails":     {[]step{background, failing(steps.Fault{Write: 2})}, 3, 0},
+		"a rollback waits":       {[]step{background, staged, {Kind: steps.RollBack, Block: background.Block}}, 2, 0},
+	} {
+		r, err := steps.Verify(t.Context(), steps.Setup[body]{New: balances.New}, append([]step{pay(1)}, c.steps...))
+		require.NoError(t, err, name)
+		assert.Equal(t, c.tip, r.Tip().Slot, name)
+		assert.Positive(t, r.Stats.Overlaps, name)
+		assert.Equal(t, c.lost, r.Stats.LostFlights, name)
+	}
+}
+
 // A liar is an engine whose commits are first changed by spoil.
 type liar struct {
 	store.Store
