@@ -24,8 +24,8 @@ const (
 )
 
 // format is the version of every stored layout. Changing one needs a migration.
-// Format 1 differs only in that its head has no finalBelow, so the commit of a new
-// head migrates it.
+// Format 1 has no finalBelow in its head, and shorter names for some codecs in its
+// identity. One commit of those two records migrates it.
 const format = 2
 
 // The follower's own records are in table 0 of the State column.

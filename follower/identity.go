@@ -3,6 +3,7 @@ package follower
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"unicode/utf8"
 
@@ -35,6 +36,15 @@ type TableIdentity struct {
 }
 
 func (id Identity) isZero() bool { return id.Backend.Name == "" }
+
+var opaqueType = regexp.MustCompile(`opaque<[^>]*>`)
+
+// inFormat1 returns t as format 1 stored it, which did not name a type that marshals
+// itself. A writer replaces such names with the backend's own.
+func (t TableIdentity) inFormat1() TableIdentity {
+	t.Key, t.Value = opaqueType.ReplaceAllString(t.Key, "opaque"), opaqueType.ReplaceAllString(t.Value, "opaque")
+	return t
+}
 
 // write returns the record and its checksum. The zero Identity has neither.
 func (id Identity) write() (store.Write, uint64, error) {
@@ -105,12 +115,12 @@ func (stored BackendIdentity) difference(other BackendIdentity) string {
 		if i < 0 {
 			return fmt.Sprintf("this backend lacks its table %q", t.Name)
 		}
-		if o := other.Tables[i]; o != t {
+		if o := other.Tables[i]; o != t && o.inFormat1() != t {
 			return fmt.Sprintf("its table %q maps %q to %q, and this backend's %q to %q", t.Name, t.Key, t.Value, o.Key, o.Value)
 		}
 	}
 	for _, t := range other.Tables {
-		if !slices.Contains(stored.Tables, t) {
+		if !slices.Contains(stored.Tables, t) && !slices.Contains(stored.Tables, t.inFormat1()) {
 			return fmt.Sprintf("this backend has a new table %q", t.Name)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
@@ -109,6 +110,8 @@ func (r *Runner[B]) start(ctx context.Context, w store.Writer, spill func() erro
 		return r.resync(ctx, spill)
 	case r.head.phase == Empty:
 		return r.create(ctx, spill)
+	case !slices.Equal(r.id.Backend.Tables, r.program.id.Tables): // they have the names of format 1
+		return cmp.Or(r.setIdentity(r.id.Chain), r.init())
 	default:
 		return r.init()
 	}
