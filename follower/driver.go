@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/chainfollow/chainfollow/backend"
@@ -13,8 +12,7 @@ import (
 )
 
 const (
-	commitEvery = time.Second
-	// A commit also starts once the source has been silent for a while. Nobody waits
+	// A commit starts each second, and once the source has been silent for a while. Nobody waits
 	// for a block that is far behind the head, so there the while is longer.
 	idleNearHead = time.Millisecond
 	idleBehind   = 250 * time.Millisecond
@@ -43,31 +41,45 @@ type machine[B any] interface {
 // batch while the next blocks run.
 type driver[B any] struct {
 	Options
+	health *monitor
 	runner machine[B]
-	head   atomic.Uint64 // as the source last reported it
-	landed <-chan error  // gets the result of the commit in flight; nil if there is none
+	writer store.Writer
+	landed <-chan error // gets the result of the commit in flight; nil if there is none
 }
 
-// spawn runs f on a new goroutine, and sends its result.
-func spawn(f func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- f() }()
-	return result
+// prepare calls stage, which runs the backend's Genesis or Init, and commits. Stage
+// is to call spill when the genesis has filled the buffer.
+func (d *driver[B]) prepare(doing string, tip chain.Point, stage func(spill func() error) error) error {
+	return either(<-d.health.runner.spawn(func() error {
+		d.health.runner.begin(doing, tip)
+		return stage(func() error {
+			d.health.runner.begin(doing, tip) // a genesis that writes is not stuck
+			return d.flush()
+		})
+	}), d.commit())
 }
 
-// stream applies what the source emits, and commits it.
-func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chain.Request) error {
+// stream applies what the source emits, and commits it. It returns the follower's own
+// error or else the source's, so that nothing a source wraps or swallows can hide one.
+func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chain.Request) (own, fromSource error) {
 	streaming, stop := context.WithCancel(ctx)
-	defer stop()
 	emitted, applied := make(chan []chain.Event[B]), make(chan struct{})
 	finished, ended := make(chan struct{}), make(chan struct{})
-	var failed error // of the loop, once it has ended
+	var failed error // the loop's error, once ended is closed
 	go func() {
-		defer stop() // an idle source would not notice otherwise
-		defer close(ended)
-		failed = d.loop(ctx, emitted, applied, finished)
+		failed = <-d.health.runner.spawn(func() error { return d.loop(ctx, emitted, applied, finished) })
+		close(ended)
+		stop() // an idle source would not notice otherwise
 	}()
-	err := source.Stream(streaming, req, func(events ...chain.Event[B]) error {
+	defer func() { // also if the source panics
+		close(finished)
+		<-ended
+		own = d.commit()
+		if own == nil || !errors.Is(failed, ctx.Err()) { // a failed commit outranks a plain stop
+			own = either(failed, own)
+		}
+	}()
+	return nil, source.Stream(streaming, req, func(events ...chain.Event[B]) error {
 		select {
 		case emitted <- events:
 		case <-ended:
@@ -79,53 +91,53 @@ func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chai
 			return cmp.Or(failed, context.Canceled)
 		}
 	})
-	close(finished)
-	<-ended
-	err, failed = cmp.Or(failed, err), d.commit()
-	if failed != nil && errors.Is(err, context.Canceled) {
-		return failed
-	}
-	return either(err, failed)
 }
 
 // loop alone uses the Runner while a stream is open.
 func (d *driver[B]) loop(ctx context.Context, emitted <-chan []chain.Event[B], applied chan<- struct{}, finished <-chan struct{}) (err error) {
-	tick, idle := time.NewTicker(commitEvery), time.NewTimer(commitEvery)
+	idle := time.NewTimer(idleBehind)
 	for err == nil {
 		d.startCommit()
 		select {
 		case <-finished:
 			return nil
 		case events := <-emitted:
-			if err = d.apply(ctx, events, tick.C); err == nil {
-				idle.Reset(d.idleAfter())
+			head := d.health.emitted()
+			if err = d.apply(ctx, events); err == nil {
+				idle.Reset(d.idleAfter(head))
 				applied <- struct{}{}
 			}
 		case written := <-d.landed:
 			err = d.advance(written)
-		case <-tick.C:
-			d.runner.Flush()
 		case <-idle.C:
 			d.runner.Flush()
+		case <-d.health.seconds:
+			d.runner.Flush()
+			d.startCommit()
+			d.startCheck()
 		}
 	}
 	return err
 }
 
-func (d *driver[B]) idleAfter() time.Duration {
-	tip, head := d.runner.Tip().Slot, d.head.Load()
-	if d.runner.Phase() == backend.Restoring || head > tip && head-tip > nearHead {
+func (d *driver[B]) idleAfter(head uint64) time.Duration {
+	if tip := d.runner.Tip().Slot; d.runner.Phase() == backend.Restoring || head > tip && head-tip > nearHead {
 		return idleBehind
 	}
 	return idleNearHead
 }
 
 // apply steps through events. There may be many, so it keeps commits going meanwhile.
-func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B], tick <-chan time.Time) error {
+func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 	for len(events) > 0 {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		doing := "applying block"
+		if events[0].IsRollBack {
+			doing = "rolling back to"
+		}
+		d.health.runner.begin(doing, events[0].Point())
 		done, err := d.runner.Step(events[0])
 		if err != nil {
 			return err
@@ -134,7 +146,7 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B], tick <-c
 			events = events[1:]
 		}
 		select {
-		case <-tick:
+		case <-d.health.seconds:
 			d.runner.Flush()
 		default:
 		}
@@ -145,21 +157,29 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B], tick <-c
 		}
 		d.startCommit()
 	}
+	d.health.runner.end()
 	return nil
 }
 
 // startCommit starts to write the Runner's batch, if it has one ready.
 func (d *driver[B]) startCommit() {
+	if d.landed != nil {
+		return
+	}
 	b := d.runner.Ready()
 	if b == nil {
 		return
 	}
-	d.landed = spawn(func() error {
+	d.landed = d.health.commit.spawn(func() error {
+		d.health.commit.begin("the commit at", b.Tip)
 		start := time.Now()
 		if err := b.Write(); err != nil {
 			return err
 		}
 		took := time.Since(start)
+		if b.Blocks > 0 || b.RolledBack > 0 {
+			d.health.standBy(nil)
+		}
 		if b.RolledBack > 0 {
 			d.Log.Info("rolled back", "blocks", b.RolledBack, "to", b.Tip)
 		}
@@ -167,6 +187,23 @@ func (d *driver[B]) startCommit() {
 			d.OnCommit(Commit{Tip: b.Tip, Phase: b.Phase, Blocks: b.Blocks, RolledBack: b.RolledBack, Took: took})
 		}
 		return nil
+	})
+}
+
+// startCheck starts an empty commit, unless a real one is in flight. That is how an
+// idle follower learns that it has lost its folder or its lease.
+func (d *driver[B]) startCheck() {
+	if d.landed != nil {
+		return
+	}
+	tip := d.runner.Tip()
+	d.landed = d.health.commit.spawn(func() error {
+		d.health.commit.begin("checking the database at", tip)
+		err := d.writer.Commit(store.Batch{})
+		if err == nil && d.health.caughtUp(tip) {
+			d.health.standBy(nil)
+		}
+		return err
 	})
 }
 

@@ -2,6 +2,13 @@ package follower
 
 import "errors"
 
+// A BackendError is the error or panic of a backend's own code, or its misuse of a
+// table. It stops [Follow] whatever it wraps, so look for it before any other error.
+type BackendError struct{ Err error }
+
+func (e *BackendError) Error() string { return e.Err.Error() }
+func (e *BackendError) Unwrap() error { return e.Err }
+
 // A refused rollback has the errors of package rollback.
 var (
 	// ErrNotLinked refuses a Forward that does not extend the tip.

@@ -53,6 +53,8 @@ func refusal[B any](e *chain.Event[B], err error) error {
 
 func (r *Runner[B]) forward(e *chain.Event[B], phase backend.Phase) error {
 	switch tip := r.Tip(); {
+	case r.head.phase == Unfinished: // Genesis has called runtime.Goexit
+		return ErrUnfinished
 	case e.Hash == "":
 		return fmt.Errorf("%w: it has no hash", ErrNotLinked)
 	case e.Parent != tip.Hash:
@@ -60,13 +62,7 @@ func (r *Runner[B]) forward(e *chain.Event[B], phase backend.Phase) error {
 	case e.Slot <= tip.Slot && !tip.IsOrigin():
 		return fmt.Errorf("%w %s: its slot is no higher", ErrNotLinked, tip)
 	}
-	was, before := r.head.phase, r.buffer.Mark()
-	r.head.phase = phase
-	if err := r.applyBlock(&e.Block, phase != was); err != nil {
-		r.buffer.Revert(before)
-		r.head.phase = was
-		// A refused block has used memory too, and only a commit frees that.
-		r.changed = r.changed || r.buffer.Spent()
+	if err := r.applyBlock(&e.Block, phase); err != nil {
 		_ = r.init() // the block's error is the one to report, and a failed Init is retried
 		return err
 	}
@@ -77,26 +73,38 @@ func (r *Runner[B]) forward(e *chain.Event[B], phase backend.Phase) error {
 	return nil
 }
 
-// applyBlock changes the log only if it succeeds.
-func (r *Runner[B]) applyBlock(b *chain.Block[B], newPhase bool) error {
-	if newPhase || r.stale {
+// applyBlock changes nothing unless it succeeds, even if the backend calls runtime.Goexit.
+func (r *Runner[B]) applyBlock(b *chain.Block[B], phase backend.Phase) error {
+	was, before, applied := r.head.phase, r.buffer.Mark(), false
+	defer func() {
+		if !applied {
+			r.buffer.Revert(before)
+			r.head.phase, r.stale = was, true
+			// A refused block has used memory too, and only a commit frees that.
+			r.changed = r.changed || r.buffer.Spent()
+		}
+	}()
+	r.head.phase = phase
+	if phase != was || r.stale {
 		if err := r.init(); err != nil {
 			return err
 		}
 	}
-	if r.head.phase == backend.Restoring {
-		err := r.program.restore(r.buffer, b)
-		if err == nil {
-			r.log.Skip(b.Point())
+	if phase == backend.Restoring {
+		if err := r.program.restore(r.buffer, b); err != nil {
+			return err
 		}
-		return err
-	}
-	meta, err := r.program.follow(r.buffer, b)
-	if err == nil {
+		r.log.Skip(b.Point())
+	} else {
+		meta, err := r.program.follow(r.buffer, b)
+		if err != nil {
+			return err
+		}
 		r.log.Push(b.Point(), meta, &r.program.recorder)
 		r.log.Prune(r.head.window)
 	}
-	return err
+	applied = true
+	return nil
 }
 
 // rollBack stages the rollback of depth blocks, or of as many as fit in one commit.

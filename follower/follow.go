@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/chainfollow/chainfollow/backend"
@@ -25,8 +26,8 @@ type Options struct {
 	// Confirmations and PollInterval are those of [chain.Request].
 	Confirmations chain.Confirmations
 	PollInterval  time.Duration
-	// Resync allows an Armageddon after a fork deeper than the window, if the
-	// source finds that safe.
+	// Resync allows a wipe after a fork deeper than the window, if the
+	// source finds that safe. It keeps the chain, start, filter and settings.
 	Resync bool
 	// Log, if set, is told of rollbacks, retries and waits.
 	Log *slog.Logger
@@ -34,7 +35,7 @@ type Options struct {
 	// The next commit waits for it to return.
 	OnCommit func(Commit)
 	// OnHealth and OnCall are the Report and Observe of [chain.Request]. OnHealth
-	// is also told why the follower stands by.
+	// is also told why the follower stands by, or is stuck in one block or commit.
 	OnHealth func(chain.Health)
 	OnCall   func(chain.Call)
 }
@@ -60,17 +61,22 @@ type Commit struct {
 // database that has followed before: otherwise the address is probably wrong.
 func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], source chain.Source[B], o Options) error {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	d := following[B]{driver: driver[B]{Options: o}, store: s, backend: b, source: source}
+	health := &monitor{log: o.Log, onHealth: o.OnHealth, seconds: make(chan struct{}, 1), source: chain.Health{Err: errNoWord}}
+	stop := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() { health.watch(stop) })
+	defer watching.Wait()
+	defer close(stop)
+
+	f := following[B]{driver: driver[B]{Options: o, health: health}, store: s, backend: b, source: source}
 	for {
-		err := d.run(ctx)
-		if !errors.Is(err, store.ErrUnavailable) && !errors.Is(err, store.ErrLocked) && !errors.Is(err, errNoNode) {
+		again, err := f.attempt(ctx)
+		if !again {
 			return err
 		}
-		if err.Error() != d.standingBy {
-			d.standingBy = err.Error()
-			o.Log.Warn("standing by", "reason", d.standingBy)
-		}
-		d.report(chain.Health{Err: err})
+		health.forgetSource()
+		health.standBy(err)
+		f.unavailable = errors.Is(err, store.ErrUnavailable)
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -85,88 +91,97 @@ type following[B any] struct {
 	store   store.Store
 	backend backend.Backend[B]
 	source  chain.Source[B]
-	chain   chain.Identity // the source's, once it has said
-	// standingBy is the reason that was logged last, until it has passed.
-	standingBy string
+
+	chain       chain.Identity // the source's, once it has said
+	unavailable bool           // the last attempt lost the database
+	wipedAt     chain.Point    // the tip before the last resync
 }
 
-func (d *following[B]) report(h chain.Health) {
-	d.head.Store(h.Head)
-	if d.OnHealth != nil {
-		d.OnHealth(h)
-	}
+// outage reports whether an error that is not the source's is worth standing by for.
+func outage(err error) bool {
+	_, fromBackend := errors.AsType[*BackendError](err)
+	return !fromBackend && (errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrLocked))
 }
 
-var errNoNode = errors.New("the chain is out of reach")
-
-// identify checks the chain before the database is opened: that may prune to a
-// new window, which the wrong chain must not cause.
-func (d *following[B]) identify(ctx context.Context) error {
-	status, err := Inspect(d.store)
+// attempt follows with one Runner, and reports whether to stand by and try again.
+func (f *following[B]) attempt(ctx context.Context) (again bool, err error) {
+	status, err := Inspect(f.store)
 	if err != nil {
-		return err
+		return outage(err), err
 	}
-	if d.chain == (chain.Identity{}) {
-		id, err := d.source.Identity(ctx)
-		var fatal *chain.FatalError
-		switch {
-		case err == nil:
-			d.chain = id
-		case ctx.Err() != nil, errors.As(err, &fatal), status.Chain == chain.Identity{}, d.Until != chain.Until{}:
-			return err
-		default:
-			return fmt.Errorf("%w: %w", errNoNode, err)
+	if f.chain == (chain.Identity{}) {
+		id, err := f.source.Identity(ctx)
+		if err != nil {
+			_, fatal := errors.AsType[*chain.FatalError](err)
+			if fatal || ctx.Err() != nil || status.Chain == (chain.Identity{}) || f.Until != (chain.Until{}) {
+				return false, err
+			}
+			return true, errors.New("the chain is out of reach: " + err.Error())
 		}
+		f.chain = id
 	}
-	return status.checkChain(d.chain)
+	// Opening may prune to a new window, which the wrong chain must not cause.
+	if err := status.checkChain(f.chain); err != nil {
+		return false, err
+	}
+	if f.runner, err = newRunner(f.store, f.backend, Config{Window: f.Window, Memory: f.Memory}); err != nil {
+		return false, err
+	}
+	if f.writer, err = f.store.Writer(ctx); err != nil {
+		return outage(err), err
+	}
+	defer f.writer.Close()
+	own, fromSource := f.run(ctx, status.Tip)
+	return outage(own), cmp.Or(own, fromSource)
 }
 
-// run follows with one Runner.
-func (d *following[B]) run(ctx context.Context) (err error) {
-	if err := d.identify(ctx); err != nil {
-		return err
+// run starts the Runner, and streams until something stops it.
+func (f *following[B]) run(ctx context.Context, tip chain.Point) (own, fromSource error) {
+	own = f.prepare("starting the backend at", tip, func(spill func() error) error {
+		if err := f.runner.start(ctx, f.writer, spill); err != nil {
+			return err
+		}
+		return f.runner.bind(f.chain)
+	})
+	// A database that opens may still fail each commit. After an outage, the follower
+	// stays unhealthy until it has committed a block or has none to commit.
+	if own == nil && !f.unavailable {
+		f.health.standBy(nil)
 	}
-	if d.runner, err = newRunner(d.store, d.backend, Config{Window: d.Window, Memory: d.Memory}); err != nil {
-		return err
-	}
-	w, err := d.store.Writer(ctx)
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	err = d.runner.start(ctx, w, d.flush)
-	if err == nil {
-		err = d.runner.bind(d.chain)
-	}
-	if err := either(err, d.commit()); err != nil {
-		return err
-	}
-	if d.standingBy != "" {
-		d.standingBy = ""
-		d.Log.Info("no longer standing by", "tip", d.runner.Tip())
-	}
-	for err == nil {
-		err = d.stream(ctx, d.source, chain.Request{
-			Chain: d.runner.boundTo(), Points: d.runner.Points(), Window: d.runner.Window(), Sparse: d.backend.Schema().Sparse,
-			Until: d.Until, Confirmations: d.Confirmations, PollInterval: d.PollInterval,
-			Report: d.report, Observe: d.OnCall, Log: d.Log,
+	for own == nil {
+		own, fromSource = f.stream(ctx, f.source, chain.Request{
+			Chain: f.runner.boundTo(), Points: f.runner.Points(), Window: f.runner.Window(), Sparse: f.backend.Schema().Sparse,
+			Until: f.Until, Confirmations: f.Confirmations, PollInterval: f.PollInterval,
+			Report: f.health.report, Observe: f.OnCall, Log: f.Log,
 		})
-		fork, ok := errors.AsType[*chain.DeepForkError](err)
-		if !ok {
-			return err
+		fork, ok := errors.AsType[*chain.DeepForkError](fromSource)
+		if own != nil || !ok {
+			break
 		}
-		err = d.resync(ctx, fork)
+		if err := f.mayResync(fork); err != nil {
+			return nil, err
+		}
+		f.Log.Warn("wiping the database to resync", "reason", fork.Error())
+		f.wipedAt = f.runner.Tip()
+		own = f.prepare("wiping the database at", f.wipedAt, func(spill func() error) error { return f.runner.resync(ctx, spill) })
 	}
-	return err
+	return own, fromSource
 }
 
-func (d *following[B]) resync(ctx context.Context, fork *chain.DeepForkError) error {
-	switch {
-	case !d.Resync:
+// mayResync returns why a fork must stop the follower, or nil if it may wipe.
+func (f *following[B]) mayResync(fork *chain.DeepForkError) error {
+	var unsafe error
+	switch tip := f.runner.Tip(); {
+	case !f.Resync:
 		return fmt.Errorf("%w: check the endpoints, then resync or reset the database", fork)
-	case fork.NoResync != nil:
-		return fmt.Errorf("%w, and a resync would be unsafe: %w", fork, fork.NoResync)
+	case !fork.MayResync || fork.NoResync != nil:
+		unsafe = cmp.Or(fork.NoResync, errors.New("the source does not allow one"))
+	case tip.IsOrigin():
+		unsafe = errors.New("the database holds no block, so a wipe would change nothing")
+	case !f.wipedAt.IsOrigin() && tip.Slot <= f.wipedAt.Slot:
+		unsafe = fmt.Errorf("the last one, at %s, has not got past that slot: check the endpoints", f.wipedAt)
+	default:
+		return nil
 	}
-	d.Log.Warn("wiping the database to resync", "reason", fork.Error())
-	return either(d.runner.resync(ctx, d.flush), d.commit())
+	return fmt.Errorf("%w, and a resync would be unsafe: %w", fork, unsafe)
 }

@@ -163,7 +163,7 @@ func TestADeepForkWipesOnlyWhenAskedAndSafe(t *testing.T) {
 	forked := func(unsafe error) stream {
 		return func(_ context.Context, req chain.Request, emit emitter) error {
 			if oldest := req.Points[len(req.Points)-1]; !oldest.IsOrigin() {
-				return &chain.DeepForkError{Oldest: oldest, NoResync: unsafe}
+				return &chain.DeepForkError{Oldest: oldest, MayResync: unsafe == nil, NoResync: unsafe}
 			}
 			return emit(grow(chain.Point{}, 0, "new=1")...)
 		}
@@ -219,7 +219,8 @@ func TestFollowStandsByAndRereadsTheCursorAfterAnUnknownOutcome(t *testing.T) {
 			return emit(events[req.Points[0].Slot])
 		}))
 		require.ErrorIs(t, reasons[0], store.ErrLocked)
-		require.ErrorIs(t, reasons[len(reasons)-1], store.ErrUnavailable)
+		require.ErrorIs(t, reasons[len(reasons)-2], store.ErrUnavailable)
+		require.NoError(t, reasons[len(reasons)-1])
 		require.Equal(t, rows{"a": "12"}, stateOf(t, open(t, s, 0)))
 	})
 }

@@ -49,6 +49,9 @@ func guard(s *state.Session, call func() error) (err error) {
 			err = fmt.Errorf("the backend panicked at %s: %v", panicSite(), value)
 		}
 		err = cmp.Or(s.Err(), err)
+		if err != nil && !s.StoreFailed() {
+			err = &BackendError{err}
+		}
 	}()
 	return call()
 }

@@ -190,6 +190,7 @@ func (r *Runner[B]) setIdentity(c chain.Identity) error {
 // init tells the backend to rebuild what it keeps in memory. If that fails, it
 // is tried again before the next block.
 func (r *Runner[B]) init() error {
+	r.stale = true // also if Init calls runtime.Goexit
 	err := r.program.init(r.buffer, r.Tip(), r.head.phase)
 	r.stale = err != nil
 	return err

@@ -20,6 +20,8 @@ type Session struct {
 	point  chain.Point
 	meta   map[string]string
 	err    error
+	// storeFailed says that err came from the store.
+	storeFailed bool
 
 	spill  func() error
 	pinned int // scans and updates under way, which a spill would upset
@@ -80,7 +82,7 @@ func (s *Session) SpillWith(commit func() error) { s.spill = commit }
 
 // End ends the use. Any table operation panics until the next one begins.
 func (s *Session) End() {
-	s.rows, s.buffer, s.meta, s.err, s.spill, s.pinned = nil, nil, nil, nil, nil, 0
+	s.rows, s.buffer, s.meta, s.err, s.spill, s.pinned, s.storeFailed = nil, nil, nil, nil, nil, 0, false
 }
 
 // Meta returns the metadata that was set.
@@ -91,6 +93,17 @@ func (s *Session) Point() chain.Point { return s.point }
 
 // Err returns the first error.
 func (s *Session) Err() error { return s.err }
+
+// StoreFailed reports whether the first error came from the store.
+func (s *Session) StoreFailed() bool { return s.storeFailed }
+
+// checkStore is Check for the result of a call to the store.
+func (s *Session) checkStore(t *Table, err error) {
+	if err != nil && s.err == nil {
+		s.storeFailed = true
+		s.fail(t, err)
+	}
+}
 
 // Check records err, if any, as met in table t, and reports whether all is well.
 func (s *Session) Check(t *Table, err error) bool {
@@ -149,7 +162,7 @@ func (s *Session) Get(t *Table, key []byte) []byte {
 		return nil
 	}
 	value, err := s.rows.Get(key)
-	s.Check(t, err)
+	s.checkStore(t, err)
 	s.relieve(t)
 	return value
 }
@@ -160,7 +173,7 @@ func (s *Session) GetMany(t *Table, keys [][]byte) [][]byte {
 		return nil
 	}
 	values, err := s.rows.GetMany(keys)
-	s.Check(t, err)
+	s.checkStore(t, err)
 	s.relieve(t)
 	return values
 }
@@ -173,7 +186,7 @@ func (s *Session) Scan(t *Table, r store.Range, yield func(key, value []byte) bo
 	s.pinned++
 	err := s.rows.Scan(r, func(key, value []byte) bool { return yield(key, value) && s.err == nil })
 	s.pinned--
-	s.Check(t, err)
+	s.checkStore(t, err)
 }
 
 // Hold returns the row of key for a Set that must follow, if ok.
@@ -191,7 +204,7 @@ func (s *Session) Hold(t *Table, key []byte) (row Row, ok bool) {
 // Load returns the value of a held row, and nil if it has none or on an error.
 func (s *Session) Load(t *Table, row Row) []byte {
 	value, err := s.buffer.Load(row)
-	s.Check(t, err)
+	s.checkStore(t, err)
 	return value
 }
 
@@ -213,6 +226,6 @@ func (s *Session) Set(t *Table, row Row, value []byte) {
 
 func (s *Session) relieve(t *Table) {
 	if s.spill != nil && s.err == nil && s.pinned == 0 && s.buffer.Full(0) {
-		s.Check(t, s.spill())
+		s.checkStore(t, s.spill())
 	}
 }
