@@ -10,7 +10,8 @@ import (
 // Compose runs backends in order in one transaction, so that a later one reads
 // what an earlier one wrote for the same block. Each keeps its optional
 // interfaces and its own kind of inverse. Opening a database fails if two of
-// them name the same table. Add a method to a part, not to the result.
+// them name the same table, and a block fails if two set the same metadata.
+// Add a method to a part, not to the result.
 func Compose[B any](backends ...Backend[B]) Backend[B] {
 	var all composite[B]
 	for _, b := range backends {
@@ -45,7 +46,11 @@ func (c *composite[B]) Schema() Schema {
 }
 
 func (c *composite[B]) Apply(tx *Tx, b chain.Block[B]) error {
-	for _, part := range *c {
+	// A follower calls the parts itself. This is for a backend that wraps the result.
+	s := tx.session()
+	defer func(outer int) { s.Part = outer }(s.Part)
+	for i, part := range *c {
+		s.Part = -1 - i
 		if err := part.Apply(tx, b); err != nil {
 			return err
 		}

@@ -78,7 +78,8 @@ func panicSite() string {
 func (p *program[B]) restore(b *state.Buffer, block *chain.Block[B]) error {
 	p.session.Begin(b)
 	defer p.session.End()
-	for _, restore := range p.restores {
+	for i, restore := range p.restores {
+		p.session.Part = i
 		if err := guard(p.session, func() error { return restore(p.tx, *block) }); err != nil {
 			return err
 		}
@@ -92,6 +93,7 @@ func (p *program[B]) follow(b *state.Buffer, block *chain.Block[B]) (meta map[st
 	p.session.Begin(b)
 	defer p.session.End()
 	for i := range p.parts {
+		p.session.Part = i
 		if err := p.followPart(i, b, block); err != nil {
 			return nil, err
 		}

@@ -244,3 +244,25 @@ func TestALargeGenesisIsStreamedAndCrashSafe(t *testing.T) {
 	_, err = follower.Open(cancelled, s, b, config)
 	require.ErrorIs(t, err, context.Canceled)
 }
+
+func TestComposedBackendsCannotSetTheSameMetadata(t *testing.T) {
+	noting := func(name string) backend.Backend[string] {
+		return backend.New(backend.Schema{Name: name}, func(tx *backend.Tx, _ chain.Block[string]) error {
+			tx.SetMeta(name, "first")
+			tx.SetMeta(name, "second")
+			return nil
+		})
+	}
+	composed := backend.Compose(noting("own"), noting("note"), scripted)
+	for _, b := range []backend.Backend[string]{composed, struct{ backend.Backend[string] }{composed}} {
+		r, err := follower.Open(t.Context(), memory.New(), b, follower.Config{})
+		require.NoError(t, err)
+		for _, ahead := range []uint64{deep, 0} {
+			require.ErrorContains(t, r.Apply(grow(r.Tip(), ahead, "@clash")...), `two composed backends set the metadata "note"`)
+		}
+		extend(t, r, 0, "")
+		history, err := r.History()
+		require.NoError(t, err)
+		require.Equal(t, map[string]string{"own": "second", "note": "second"}, history[0].Meta)
+	}
+}

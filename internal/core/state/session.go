@@ -14,6 +14,10 @@ const maxKey = 1024
 // A Session is one use of the tables by a backend or a reader. It remembers its
 // first error, so that none can be ignored.
 type Session struct {
+	// Part tells apart the composed backends that take turns with the session.
+	Part     int
+	metaPart map[string]int // the Part that set each name in meta
+
 	layout *Layout
 	rows   rows    // nil outside Begin and End
 	buffer *Buffer // nil for a view of a snapshot
@@ -66,7 +70,9 @@ func (c column) Scan(r store.Range, yield func(key, value []byte) bool) error {
 
 // NewSession returns a session that can be begun and ended any number of times. A
 // view of it says that it is at p.
-func NewSession(l *Layout, p chain.Point) *Session { return &Session{layout: l, point: p} }
+func NewSession(l *Layout, p chain.Point) *Session {
+	return &Session{layout: l, point: p}
+}
 
 // Begin starts a use of b.
 func (s *Session) Begin(b *Buffer) { s.rows, s.buffer = b, b }
@@ -82,6 +88,9 @@ func (s *Session) SpillWith(commit func() error) { s.spill = commit }
 
 // End ends the use. Any table operation panics until the next one begins.
 func (s *Session) End() {
+	if s.meta != nil {
+		clear(s.metaPart)
+	}
 	s.rows, s.buffer, s.meta, s.err, s.spill, s.pinned, s.storeFailed = nil, nil, nil, nil, nil, 0, false
 }
 
@@ -119,12 +128,19 @@ func (s *Session) fail(t *Table, err error) {
 	}
 }
 
-// SetMeta records a piece of a block's metadata.
+// SetMeta records a piece of a block's metadata. Another part must not have set it.
 func (s *Session) SetMeta(name, value string) {
 	if s.meta == nil {
 		s.meta = map[string]string{}
 	}
+	if s.metaPart == nil {
+		s.metaPart = map[string]int{}
+	}
+	if _, set := s.meta[name]; set && s.metaPart[name] != s.Part && s.err == nil {
+		s.err = fmt.Errorf("two composed backends set the metadata %q: rename it in one of them", name)
+	}
 	s.meta[name] = value
+	s.metaPart[name] = s.Part
 }
 
 // Key returns the prefix of t's keys, in scratch space that the next call reuses.
