@@ -54,7 +54,11 @@ func (r *Runner[B]) Ready() *Batch {
 	r.head.span = r.log.Span()
 	b := r.next
 	b.Tip, b.Phase, b.writer = r.Tip(), r.head.phase, r.writer
-	b.rows, b.inverse = append(append(r.buffer.Take(), r.head.write()), b.rows...), r.log.Take()
+	inverse, burst := r.log.Take()
+	if burst != nil {
+		b.rows = append(b.rows, store.Write{Key: burstKey, Value: burst})
+	}
+	b.rows, b.inverse = append(append(r.buffer.Take(), r.head.write()), b.rows...), inverse
 	r.next, r.changed, r.due, r.rolledBack, r.inFlight = Batch{}, false, false, false, true
 	return &b
 }

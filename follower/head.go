@@ -32,6 +32,7 @@ const format = 2
 var (
 	headKey     = []byte("\x00\x00head")
 	identityKey = []byte("\x00\x00identity")
+	burstKey    = []byte("\x00\x00burst") // the latest [rollback.Burst], if any
 )
 
 // A head is the record that every commit writes. Every format keeps its first two

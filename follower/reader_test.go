@@ -240,10 +240,44 @@ func TestWatch(t *testing.T) {
 	})
 }
 
+func TestAWatcherGoesOnAfterACommitOfMoreThanAWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := memory.New()
+		r := open(t, s, 2)
+		apart, err := follower.NewReader(s, scripted)
+		require.NoError(t, err)
+		live, untold := watch(t, r.Reader()), watch(t, apart)
+		require.Equal(t, "R0 R0", live()+" "+untold())
+		extend(t, r, 0, "@a", "@b", "@c", "@d", "@e")
+		require.Equal(t, "F1a F2b F3c F4d F5e", live())
+		six := extend(t, r, 0, "@f")
+		require.Equal(t, "F6f", live())
+		time.Sleep(time.Second) // virtual
+		require.Equal(t, "F1a F2b F3c F4d F5e F6f", untold(), "even if another commit comes before it looks")
+
+		extend(t, r, 0, "@orphan")
+		time.Sleep(time.Second)
+		require.Equal(t, "F7orphan F7orphan", live()+" "+untold())
+		require.NoError(t, r.RollBack(six))
+		extend(t, r, 0, "@g", "@h", "@i")
+		time.Sleep(time.Second)
+		require.Equal(t, "R6 F7g F8h F9i", untold())
+		require.Equal(t, "R6 F7g F8h F9i", live())
+
+		require.NoError(t, r.Stage(grow(r.Tip(), 0, "@j")...))
+		require.NoError(t, r.Stage(grow(r.Tip(), deep, "@restored")...))
+		extend(t, r, 0, "@k", "@l", "@m")
+		require.Contains(t, live(), "deeper than the rollback window", "a restored block is never skipped silently")
+		require.NoError(t, follower.Reset(t.Context(), s))
+		require.Empty(t, bytesOf(t, s))
+	})
+}
+
 func TestASlowWatcherHoldsNothingUp(t *testing.T) {
 	r := open(t, memory.New(), 2)
 	err := r.Reader().Watch(t.Context(), nil, func(follower.Change) error {
-		extend(t, r, 0, "", "", "")
+		extend(t, r, 0, "", "")
+		extend(t, r, 0, "")
 		return nil
 	})
 	require.ErrorIs(t, err, rollback.ErrTooDeep)

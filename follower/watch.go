@@ -47,7 +47,8 @@ func (r *Reader) nextCommit() <-chan struct{} {
 // Changes are read from the rollback points, so a slow emit never slows the
 // follower, and may miss a branch that came and went. Once neither the origin nor
 // any of the caller's points is in the window, which restoring empties, Watch
-// returns [rollback.ErrTooDeep]. It waits for a database that has no state yet.
+// returns [rollback.ErrTooDeep], unless one commit has moved the whole window past a
+// watcher that was up to date. It waits for a database that has no state yet.
 func (r *Reader) Watch(ctx context.Context, points []chain.Point, emit func(Change) error) error {
 	w := watcher{trail: chain.NewTrail(points)}
 	poll := time.NewTicker(watchPoll)
@@ -91,7 +92,7 @@ func (w *watcher) catchUp(from store.Reader, span rollback.Span) ([]Change, erro
 	if w.started && tip == span.Tip {
 		return nil, nil
 	}
-	shared, later, err := span.Until(from, w.holds)
+	shared, later, err := w.meet(from, span)
 	if err != nil {
 		return nil, err
 	}
@@ -115,6 +116,21 @@ func (w *watcher) catchUp(from store.Reader, span rollback.Span) ([]Change, erro
 		}
 	}
 	return changes, nil
+}
+
+// meet returns the newest point that is on the caller's chain, or else the oldest that
+// is known, and the entries after it, newest first.
+func (w *watcher) meet(from store.Reader, span rollback.Span) (chain.Point, []rollback.Entry, error) {
+	p, later, err := span.Until(from, w.holds)
+	if err != nil || w.holds(p) || !w.started {
+		return p, later, err
+	}
+	burst, err := from.Get(store.State, burstKey)
+	if err != nil {
+		return p, nil, err
+	}
+	p, pruned, err := rollback.Burst(burst).Until(p, w.holds)
+	return p, append(later, pruned...), err
 }
 
 // holds reports whether p is on the caller's chain, as the origin is on every chain.

@@ -9,17 +9,17 @@ import (
 // A Log is the writer's picture of the column: the entries that it will hold
 // after the next commit. An entry that is pruned before then is never written.
 type Log struct {
-	trail  chain.Trail
-	first  uint64        // the number of the oldest entry
-	staged []stagedEntry // the newest entries, which are in no batch yet
-	bytes  int           // of staged
-	stored Span          // after the last batch
+	trail      chain.Trail
+	first      uint64        // the number of the oldest entry
+	staged     []stagedEntry // the newest entries, which are in no batch yet
+	bytes      int           // of staged
+	burst      Burst         // of the blocks followed since the last batch or restored block
+	overflowed bool          // burst has entries that staged has lost
+	stored     Span          // after the last batch
 }
 
-type stagedEntry struct {
-	Entry
-	ops []byte
-}
+// A stagedEntry is the two rows of an entry.
+type stagedEntry struct{ point, ops []byte }
 
 // size returns about how many bytes the entry takes in a batch.
 func (e *stagedEntry) size() int { return len(e.ops) + 256 }
@@ -55,12 +55,15 @@ func (l *Log) Depth(p chain.Point) (int, error) {
 // Push adds the entry of a followed block, whose changes r has recorded.
 func (l *Log) Push(p chain.Point, meta map[string]string, r *Recorder) {
 	number := l.first + uint64(l.trail.Depth())
+	if l.burst == nil {
+		l.burst = newBurst(l.Tip(), number)
+	}
 	e := stagedEntry{
-		Entry{Point: p, Meta: meta, number: number, sum: r.sum},
+		Entry{Point: p, Meta: meta, number: number, sum: r.sum}.encode(),
 		wire.Seal(append(make([]byte, 0, len(r.ops)+8), r.ops...), number),
 	}
 	l.trail.Push(p)
-	l.staged = append(l.staged, e)
+	l.staged, l.burst = append(l.staged, e), wire.AppendBytes(l.burst, e.point)
 	l.bytes += e.size()
 }
 
@@ -74,7 +77,7 @@ func (l *Log) Prune(keep int) bool {
 	l.first += uint64(drop)
 	for len(l.staged) > keep {
 		l.bytes -= l.staged[0].size()
-		l.staged[0], l.staged = stagedEntry{}, l.staged[1:]
+		l.staged[0], l.staged, l.overflowed = stagedEntry{}, l.staged[1:], true
 	}
 	return drop > 0
 }
@@ -82,32 +85,35 @@ func (l *Log) Prune(keep int) bool {
 // Skip moves the tip on to a restored block, from which there is no way back.
 func (l *Log) Skip(p chain.Point) {
 	l.Prune(0)
-	l.trail = chain.NewTrail([]chain.Point{p})
+	l.trail, l.burst, l.overflowed = chain.NewTrail([]chain.Point{p}), nil, false
 }
 
 // Staged returns about how many bytes the next batch holds.
-func (l *Log) Staged() int { return l.bytes }
+func (l *Log) Staged() int { return l.bytes + len(l.burst) }
 
 // Take returns the writes, in key order, that make the column equal to the log.
 // Between two calls the log may have been popped or pushed, but not both.
-func (l *Log) Take() []store.Write {
+// Burst is nil unless entries were pruned before they could be written.
+func (l *Log) Take() (writes []store.Write, burst Burst) {
 	was, now := l.stored, l.Span()
-	var writes []store.Write
 	for _, row := range [...]byte{opsRow, pointRow} {
 		for n := was.First; n < min(was.end(), now.First); n++ { // pruned
 			writes = append(writes, store.Write{Key: rowKey(row, n)})
 		}
-		for _, e := range l.staged {
+		for i, e := range l.staged {
 			value := e.ops
 			if row == pointRow {
-				value = e.encode()
+				value = e.point
 			}
-			writes = append(writes, store.Write{Key: rowKey(row, e.number), Value: value})
+			writes = append(writes, store.Write{Key: rowKey(row, now.end()-uint64(len(l.staged)-i)), Value: value})
 		}
 		for n := now.end(); n < was.end(); n++ { // popped
 			writes = append(writes, store.Write{Key: rowKey(row, n)})
 		}
 	}
-	l.stored, l.staged, l.bytes = now, nil, 0
-	return writes
+	if l.overflowed {
+		burst = l.burst
+	}
+	*l = Log{trail: l.trail, first: l.first, stored: now}
+	return writes, burst
 }

@@ -1,0 +1,46 @@
+package rollback
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/core/wire"
+)
+
+// A Burst is the record of a commit that added more followed blocks than the window
+// holds. Its oldest entries were never stored, so a watcher finds them here. In the
+// terms of package wire:
+//
+//	the tip before the commit(point) the first entry's number(number)
+//	each entry's point row(bytes), oldest first
+type Burst []byte
+
+func newBurst(before chain.Point, first uint64) Burst {
+	return binary.AppendUvarint(wire.AppendPoint(nil, before), first)
+}
+
+// Until goes on with a [Span.Until] that has come to base. If the burst does not
+// hold base, it returns that and no entries.
+func (b Burst) Until(base chain.Point, stop func(chain.Point) bool) (p chain.Point, later []Entry, err error) {
+	if b == nil {
+		return base, nil, nil
+	}
+	r := wire.Read(b)
+	p = r.Point()
+	for number := r.Number(); r.More(); number++ {
+		e, err := decodeEntry(number, r.Bytes())
+		if err != nil {
+			return base, nil, err
+		}
+		later = append(later, e)
+		if stop(e.Point) {
+			p, later = e.Point, later[:0]
+		}
+		if e.Point == base {
+			slices.Reverse(later)
+			return p, later, nil
+		}
+	}
+	return base, nil, r.End()
+}
