@@ -95,6 +95,7 @@ func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chai
 
 // loop alone uses the Runner while a stream is open.
 func (d *driver[B]) loop(ctx context.Context, emitted <-chan []chain.Event[B], applied chan<- struct{}, finished <-chan struct{}) (err error) {
+	d.health.ticked() // a second that passed before the stream does not count
 	idle := time.NewTimer(idleBehind)
 	for err == nil {
 		d.startCommit()
@@ -145,10 +146,8 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 		if done {
 			events = events[1:]
 		}
-		select {
-		case <-d.health.seconds:
+		if d.health.ticked() {
 			d.runner.Flush()
-		default:
 		}
 		if d.landed != nil && (!done || len(d.landed) > 0) {
 			if err := d.await(); err != nil {

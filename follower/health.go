@@ -52,6 +52,16 @@ func (m *monitor) watch(stop <-chan struct{}) {
 	}
 }
 
+// ticked takes the value from seconds, and reports whether there was one.
+func (m *monitor) ticked() bool {
+	select {
+	case <-m.seconds:
+		return true
+	default:
+		return false
+	}
+}
+
 // standBy records why the follower stands by, or with nil that it no longer does.
 func (m *monitor) standBy(reason error) { m.note(&m.standingBy, reason, "standing by") }
 
