@@ -119,7 +119,15 @@ func (r *Runner[B]) rollBack(depth int) (done bool, err error) {
 		undone++
 		return failed == nil && undone < depth && !scratch.Full(0)
 	})
-	if err := cmp.Or(failed, err); err != nil {
+	err = cmp.Or(failed, err)
+	if err == nil && undone < depth && r.undone == 0 {
+		// This is the first of several commits. Find out now if a later one would fail.
+		err = r.log.Span().Rehearse(r.writer, depth, r.config.Memory, r.program.hasInverse)
+	}
+	if err != nil {
+		if r.undone > 0 {
+			err = fmt.Errorf("the tip has moved back %d blocks, to %s, and can go no further: %w", r.undone, r.Tip(), err)
+		}
 		r.undone = 0
 		return true, err
 	}

@@ -340,28 +340,66 @@ func TestPointsThatArePrunedBeforeACommitCostNoWrite(t *testing.T) {
 	require.Equal(t, []int{4}, inverseWrites)
 }
 
-func TestALargeRollbackCommitsAtVerifiedBlocks(t *testing.T) {
+// largeRollback adds 20 blocks that are too large to take back in one commit, and
+// have too many rows to rehearse that in one pass.
+func largeRollback(t *testing.T, b backend.Backend[string]) (*spy, *runner) {
 	s := &spy{Store: memory.New()}
-	r := open(t, s, 100)
-	var bodies []string
-	for i := range 20 {
-		bodies = append(bodies, "n+x big="+strings.Repeat(string(rune('a'+i)), 10_000))
-	}
-	extend(t, r, 0, bodies...)
-	tamper(t, s, store.Inverse, "o\x00\x00\x00\x00\x00\x00\x00\x02", flipByte(9))
-	r, err := follower.Open(t.Context(), s, scripted, follower.Config{Memory: 100_000})
+	r, err := follower.Open(t.Context(), s, b, follower.Config{Memory: 100_000})
 	require.NoError(t, err)
+	extend(t, r, deep, "") // so that totaller has its row
+	for i := 1; i < 20; i++ {
+		body := fmt.Sprintf("n+x only%d=1 -only%d big=%s", i+1, i-1, strings.Repeat(string(rune('a'+i)), 10_000))
+		for k := range 300 {
+			body += fmt.Sprint(" k", k+100*i, "+.")
+		}
+		extend(t, r, 0, body+fmt.Sprint(" kept", i+1, "=1"))
+	}
+	return s, r
+}
 
-	writes := s.writes.Load()
-	require.ErrorIs(t, r.RollBack(chain.Point{Slot: 1, Hash: "other"}), rollback.ErrNotHeld)
-	require.Equal(t, writes, s.writes.Load())
+func TestALargeRollbackCommitsAtVerifiedBlocks(t *testing.T) {
+	for _, b := range []backend.Backend[string]{scripted, backend.Compose(scripted, totaller{})} {
+		s, r := largeRollback(t, b)
+		to, writes := r.Points()[17], s.writes.Load()
+		change(t, s.writer, store.State, "\x00\x01kept3", flipByte(0)) // below the rollback
+		s.afterEachWrite(func() { require.Len(t, stateOf(t, r)["n"], int(statusOf(t, s).Tip.Slot)-1) })
+		require.NoError(t, r.RollBack(to))
+		require.Greater(t, s.writes.Load(), writes+2)
+		require.Equal(t, to, statusOf(t, s).Tip)
+	}
+}
 
-	require.ErrorContains(t, r.RollBack(chain.Point{}), "block 3 ")
-	require.Greater(t, s.writes.Load(), writes+2)
+func TestALargeRollbackThatWouldFailMovesNothing(t *testing.T) {
+	const third = "\x00\x00\x00\x00\x00\x00\x00\x01"
+	both := backend.Compose(scripted, totaller{})
+	for _, c := range []struct {
+		backend backend.Backend[string]
+		column  store.Column
+		key     string
+		want    string
+	}{
+		{scripted, store.Inverse, "o" + third, "block 3 .*the record is damaged"},
+		{both, store.Inverse, "o" + third, "block 3 .*the record is damaged"},
+		{scripted, store.Inverse, "p" + third, "17 blocks below .*the record is damaged"},
+		{scripted, store.State, "\x00\x01kept3", "block 3 .*do not cancel"},
+		{scripted, store.State, "\x00\x01kept2", "block 2 .*do not cancel"},
+	} {
+		s, r := largeRollback(t, c.backend)
+		change(t, s.writer, c.column, c.key, flipByte(0))
+		before, tip := bytesOf(t, s), r.Tip()
+		require.Regexp(t, c.want, r.RollBack(r.Points()[19]))
+		require.Equal(t, tip, r.Tip())
+		require.Equal(t, before, bytesOf(t, s))
+	}
+}
+
+func TestALargeRollbackThatFailsLateSaysWhereItStopped(t *testing.T) {
+	s, r := largeRollback(t, backend.Compose(scripted, totaller{}))
+	change(t, s.writer, store.State, "\x00\x01kept3", flipByte(0))
+	err := r.RollBack(r.Points()[19])
+	require.ErrorIs(t, err, rollback.ErrMismatch)
 	tip := statusOf(t, s).Tip
-	require.Equal(t, tip, r.Tip())
-	require.GreaterOrEqual(t, tip.Slot, uint64(3))
-	require.Equal(t, strings.Repeat("x", int(tip.Slot)), stateOf(t, r)["n"])
+	require.ErrorContains(t, err, fmt.Sprintf("the tip has moved back %d blocks, to %s", 20-tip.Slot, tip))
 	extend(t, r, 0, "n+y")
-	require.Equal(t, strings.Repeat("x", int(tip.Slot))+"y", stateOf(t, r)["n"])
+	require.Equal(t, strings.Repeat("x", int(tip.Slot)-1)+"y", stateOf(t, r)["n"])
 }

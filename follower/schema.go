@@ -73,9 +73,16 @@ func (u undoing) Changes(yield func(key, before, after []byte)) error {
 	return u.buffer.Changes(u.since, yield)
 }
 
-func (u undoing) ApplyInverse(part int, inverse []byte) error {
-	if part >= len(u.inverses) || u.inverses[part] == nil {
+func (s *schema) hasInverse(part int) error {
+	if part >= len(s.inverses) || s.inverses[part] == nil {
 		return errors.New("they were written by Follow, and the backend no longer has ApplyInverse")
+	}
+	return nil
+}
+
+func (u undoing) ApplyInverse(part int, inverse []byte) error {
+	if err := u.hasInverse(part); err != nil {
+		return err
 	}
 	session := state.NewSession(u.layout, chain.Point{})
 	session.Begin(u.buffer)

@@ -38,11 +38,8 @@ func FuzzOps(f *testing.F) {
 	})
 }
 
-// A keyCheck is a State that requires each key to name a table.
-type keyCheck struct {
-	State
-	t *testing.T
-}
+// A keyCheck requires each key to name a table.
+type keyCheck struct{ t *testing.T }
 
 func (k keyCheck) Set(key, _ []byte)            { require.GreaterOrEqual(k.t, len(key), state.PrefixSize) }
 func (keyCheck) ApplyInverse(int, []byte) error { return nil }

@@ -36,10 +36,13 @@ func (s *summer) hash(key, value []byte) xxh3.Uint128 {
 }
 
 func (s *summer) change(key, before, after []byte) {
-	plus, minus := s.hash(key, after), s.hash(key, before)
-	lo, carry := bits.Add64(s.sum.lo, plus.Lo, 0)
+	s.sum.add(s.hash(key, after), s.hash(key, before))
+}
+
+func (s *sum) add(plus, minus xxh3.Uint128) {
+	lo, carry := bits.Add64(s.lo, plus.Lo, 0)
 	lo, borrow := bits.Sub64(lo, minus.Lo, 0)
-	s.sum = sum{s.sum.hi + plus.Hi + carry - minus.Hi - borrow, lo}
+	*s = sum{s.hi + plus.Hi + carry - minus.Hi - borrow, lo}
 }
 
 // Fingerprint returns a hash of what the blocks of some entries changed.
@@ -94,6 +97,12 @@ func (r *Recorder) Displaced() error { return r.section(displacedSection, r.cont
 // Own ends a part that is taken back by its own inverse.
 func (r *Recorder) Own(inverse []byte) error { return r.section(ownSection, inverse) }
 
+// A target is what ops are applied to: the first two methods of a [State].
+type target interface {
+	Set(key, value []byte)
+	ApplyInverse(part int, inverse []byte) error
+}
+
 // A State is the rows that [Undo] takes a block back in.
 type State interface {
 	// Set gives a row a value, or deletes it if that is nil.
@@ -107,24 +116,37 @@ type State interface {
 // Undo takes e's block back in s, which holds the state at that block. It fails
 // unless what really changed cancels the block's checksum.
 func Undo(from store.Reader, e Entry, s State) error {
-	record, err := from.Get(store.Inverse, rowKey(opsRow, e.number))
-	if err != nil {
+	if err := e.apply(from, s); err != nil {
 		return err
-	}
-	if err := applyOps(wire.Unseal(record, e.number), s); err != nil {
-		return fmt.Errorf("block %s: its inverse ops: %w", e.Point, err)
 	}
 	total := summer{sum: e.sum}
 	if err := s.Changes(total.change); err != nil {
 		return err
 	}
-	if total.sum != (sum{}) {
+	return e.verify(total.sum)
+}
+
+// apply reads the entry's ops and applies them.
+func (e Entry) apply(from store.Reader, to target) error {
+	record, err := from.Get(store.Inverse, rowKey(opsRow, e.number))
+	if err != nil {
+		return err
+	}
+	if err := applyOps(wire.Unseal(record, e.number), to); err != nil {
+		return fmt.Errorf("block %s: its inverse ops: %w", e.Point, err)
+	}
+	return nil
+}
+
+// verify takes the block's checksum plus that of what its ops changed.
+func (e Entry) verify(total sum) error {
+	if total != (sum{}) {
 		return fmt.Errorf("block %s: %w, so something else has written to its rows: restore a backup, or reset", e.Point, ErrMismatch)
 	}
 	return nil
 }
 
-func applyOps(ops wire.Reader, to State) error {
+func applyOps(ops wire.Reader, to target) error {
 	type section struct {
 		kind    uint64
 		content []byte
@@ -147,7 +169,7 @@ func applyOps(ops wire.Reader, to State) error {
 	return err
 }
 
-func restore(rows wire.Reader, to State) error {
+func restore(rows wire.Reader, to target) error {
 	for rows.More() {
 		key := rows.Bytes()
 		var value []byte
