@@ -26,6 +26,9 @@ type disk struct {
 	inPlace  func() error
 	readOnly bool
 	first    atomic.Pointer[error]
+	// damage is the first that a compaction has met in a table. It fails the next
+	// write, and neither an open that is under way nor reads of other rows.
+	damage atomic.Pointer[error]
 }
 
 func (d *disk) fail(err error) {
@@ -39,6 +42,14 @@ func (d *disk) failure() error {
 		return *err
 	}
 	return nil
+}
+
+// writable is failure for a call that is about to write.
+func (d *disk) writable() error {
+	if damage := d.damage.Load(); damage != nil {
+		d.fail(*damage)
+	}
+	return d.failure()
 }
 
 // explain returns the error to report for a call of Pebble that returned err.

@@ -89,8 +89,11 @@ func options(d *disk, mode store.Mode) *pebble.Options {
 		Logger: d,
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
-				if !errors.Is(err, pebble.ErrCancelledCompaction) {
-					d.fail(d.explain(err))
+				switch err = d.explain(err); {
+				case errors.Is(err, store.ErrDamaged):
+					d.damage.CompareAndSwap(nil, &err)
+				case !errors.Is(err, pebble.ErrCancelledCompaction):
+					d.fail(err)
 				}
 			},
 			DataCorruption: func(pebble.DataCorruptionInfo) {}, // the read that met it fails

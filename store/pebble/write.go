@@ -36,11 +36,11 @@ func (d *database) throttle(weight int) error {
 	const maxSublevels = 24
 	if d.unthrottled += weight; d.unthrottled >= guard.BulkWeight {
 		d.unthrottled = 0
-		for d.disk.failure() == nil && d.db.Metrics().Levels[0].Sublevels >= maxSublevels {
+		for d.disk.writable() == nil && d.db.Metrics().Levels[0].Sublevels >= maxSublevels {
 			time.Sleep(20 * time.Millisecond)
 		}
 	}
-	return d.disk.failure()
+	return d.disk.writable()
 }
 
 func (d *database) log(change proof.Change, weight int) (err error) {

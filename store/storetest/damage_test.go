@@ -216,6 +216,30 @@ func TestLostTableIsRefusedAmongMany(t *testing.T) {
 	})
 }
 
+func TestDamageThatACompactionMeetsStopsTheWriter(t *testing.T) {
+	eachEngine(t, func(t *testing.T, dir string) {
+		s, w := write(t, dir)
+		require.NoError(t, w.Commit(batch(4)))
+		require.NoError(t, w.Commit(batch(8)))
+		require.NoError(t, s.Close())
+		for _, table := range matching(t, dir, "*.sst") {
+			edit(t, table, func(b []byte) []byte {
+				if len(b) > 1<<20 {
+					b[len(b)/2] ^= 1
+				}
+				return b
+			})
+		}
+		_, w = write(t, dir)
+		var err error
+		for n := 3; err == nil && n < 100; n++ {
+			err = w.Commit(batch(4 * n))
+		}
+		require.ErrorIs(t, err, store.ErrDamaged)
+		assert.NotContains(t, err.Error(), "earlier commits are safe")
+	})
+}
+
 func TestDamagedFilesOfOurOwn(t *testing.T) {
 	eachEngine(t, func(t *testing.T, dir string) {
 		s, w := write(t, dir)
