@@ -253,6 +253,9 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 
 // explain adds the way out, in terms of flags, to what stopped the follower.
 func (c *followCommand) explain(err error) error {
+	if fromBackend(err) {
+		return err
+	}
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok && !c.options.Resync {
 		return explainFork(fork, "add --resync to wipe the database and sync again, with a larger --window")
 	}
@@ -261,6 +264,10 @@ func (c *followCommand) explain(err error) error {
 	}
 	return err
 }
+
+// fromBackend reports whether err is the backend's own. What that wraps says nothing
+// about the chain or the database.
+func fromBackend(err error) bool { return errors.As(err, new(*follower.BackendError)) }
 
 // explainFork gives the advice to resync only where the source would allow that.
 func explainFork(fork *chain.DeepForkError, resync string) error {

@@ -35,7 +35,7 @@ func (s *serverFlags) declare(f *pflag.FlagSet, address string) {
 
 	usual := api.DefaultLimits()
 	usage := func(text string, value int) string { return fmt.Sprintf("%s (default %d)", text, value) }
-	numberFlag(f, &s.limits.Lag, "ready-lag", 1, math.MaxInt64, usage("most `slots` behind the node at which /readyz still succeeds", int(usual.Lag)))
+	numberFlag(f, &s.limits.Lag, "ready-lag", 1, math.MaxInt64, usage("most `slots` between the tip and the head at which /readyz still succeeds", int(usual.Lag)))
 	numberFlag(f, &s.limits.PageRows, "max-page", 1, 1_000_000, usage("most `rows` in a page of the API", usual.PageRows))
 	numberFlag(f, &s.limits.Reads, "max-reads", 1, 100_000, usage("most `reads` that the API runs at once", usual.Reads))
 	numberFlag(f, &s.limits.Streams, "max-streams", 1, 100_000, usage("most open event `streams`", usual.Streams))

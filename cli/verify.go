@@ -89,7 +89,7 @@ func (c *verifyCommand) run(ctx context.Context) error {
 	}
 	for attempt := 1; ; attempt++ {
 		err := c.read(ctx, func(s store.Store, status follower.Status) error { return c.finish(ctx, s, status) })
-		if attempt == verifyAttempts || !errors.Is(err, errForked) && !errors.Is(err, store.ErrUnavailable) {
+		if attempt == verifyAttempts || fromBackend(err) || !errors.Is(err, errForked) && !errors.Is(err, store.ErrUnavailable) {
 			return err
 		}
 		c.log.Warn("comparing again", "reason", err)

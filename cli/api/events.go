@@ -165,7 +165,8 @@ func (s *stream) event(c follower.Change) []byte {
 
 	// The id is all that a browser sends when it reconnects. Its points are ever
 	// further apart, so that a few of them find a way back from most forks.
-	out := append(s.out[:0], "id: "...)
+	out := s.out[:0]
+	out = append(out, "id: "...)
 	for depth := 0; depth < s.trail.Depth(); depth = max(1, 2*depth) {
 		out = append(appendPointText(out, s.trail.Below(depth)), ',')
 	}
