@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -93,6 +94,19 @@ func TestInitAndRefusedBlocksStayWithinTheBudget(t *testing.T) {
 // A usage is what a follower holds at one moment.
 type usage struct{ heap, goroutines, files, inverseRows int }
 
+// cacheOnHeap returns how much of Go's heap an engine may fill with its cache and
+// memtables. Pebble keeps them outside, unless built without cgo or with -race.
+func cacheOnHeap(engine string) int {
+	build, _ := debug.ReadBuildInfo()
+	has := func(key, value string) bool {
+		return slices.Contains(build.Settings, debug.BuildSetting{Key: key, Value: value})
+	}
+	if engine == "pebble" && (has("CGO_ENABLED", "0") || has("-race", "true")) {
+		return 192 << 20
+	}
+	return 0
+}
+
 func TestASoakWithForksIsFlat(t *testing.T) { onEngines(t, soak) }
 
 func soak(t *testing.T, reopen disk) {
@@ -126,9 +140,7 @@ func soak(t *testing.T, reopen disk) {
 	early := samples[2]
 	for _, u := range samples[2:] {
 		t.Logf("%+v", u)
-		if s.Engine() != "pebble" { // whose cache and memtables can be on this heap, and fill up to their own limit
-			require.Less(t, u.heap, early.heap+2<<20)
-		}
+		require.Less(t, u.heap, early.heap+2<<20+cacheOnHeap(s.Engine()))
 		require.LessOrEqual(t, u.goroutines, early.goroutines+10)
 		require.LessOrEqual(t, u.files, early.files+20)
 		require.LessOrEqual(t, u.inverseRows, 2*window)
