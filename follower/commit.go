@@ -34,11 +34,10 @@ func (b *Batch) Write() error {
 // label names a commit for the store, which repeats it if the commit is ever lost.
 func label(tip chain.Point) string { return "block " + tip.String() }
 
-func (r *Runner[B]) backlog() backlog {
-	return backlog{
-		changed: r.changed, inFlight: r.inFlight, due: r.due, rolledBack: r.rolledBack,
-		full: r.buffer.Full(r.log.Staged()), phase: r.head.phase, bytes: r.buffer.Pending(),
-	}
+// measured brings the backlog's sizes up to date, and returns it.
+func (r *Runner[B]) measured() *backlog {
+	r.full, r.bytes = r.buffer.Full(r.log.Staged()), r.buffer.Pending()
+	return &r.backlog
 }
 
 // Flush asks for what is staged to be committed. It is then in the next batch, which
@@ -48,7 +47,7 @@ func (r *Runner[B]) Flush() { r.due = r.changed }
 // Ready returns all that is staged as a batch, if a commit should start now, and
 // otherwise nil. The batch is in flight until [Runner.Advance].
 func (r *Runner[B]) Ready() *Batch {
-	if r.failed != nil || !r.backlog().ready() {
+	if r.failed != nil || !r.measured().ready() {
 		return nil
 	}
 	r.head.span = r.log.Span()
@@ -59,7 +58,7 @@ func (r *Runner[B]) Ready() *Batch {
 		b.rows = append(b.rows, store.Write{Key: burstKey, Value: burst})
 	}
 	b.rows, b.inverse = append(append(r.buffer.Take(), r.head.write()), b.rows...), inverse
-	r.next, r.changed, r.due, r.rolledBack, r.inFlight = Batch{}, false, false, false, true
+	r.next, r.backlog = Batch{}, backlog{inFlight: true}
 	return &b
 }
 

@@ -28,7 +28,7 @@ func (r *Runner[B]) step(e *chain.Event[B], early bool) (done bool, err error) {
 	} else if e.Irreversible(r.head.window) {
 		phase = backend.Restoring
 	}
-	if r.backlog().holdsUp(e.IsRollBack, phase, early) {
+	if r.measured().holdsUp(e.IsRollBack, r.head.phase, phase, early) {
 		r.Flush()
 		return false, nil
 	}

@@ -5,13 +5,12 @@ import "github.com/chainfollow/chainfollow/backend"
 // A backlog is what a Runner has not committed yet. Its two methods are the whole
 // policy of when to commit.
 type backlog struct {
-	changed    bool          // something has been staged since the last batch
-	inFlight   bool          // the last batch has not landed
-	due        bool          // a commit has been asked for
-	full       bool          // the staged writes have used their share of the memory
-	rolledBack bool          // a rollback is staged
-	phase      backend.Phase // of the newest block
-	bytes      int           // of the staged rows
+	changed    bool // something has been staged since the last batch
+	inFlight   bool // the last batch has not landed
+	due        bool // a commit has been asked for
+	full       bool // the staged writes have used their share of the memory
+	rolledBack bool // a rollback is staged
+	bytes      int  // of the staged rows
 }
 
 // followedBatch is how many bytes of followed blocks' rows are worth a commit. They
@@ -20,13 +19,14 @@ const followedBatch = 8 << 20
 
 // ready reports whether a commit should start now. There is one at a time, so the
 // blocks that come during one commit share the next.
-func (b backlog) ready() bool {
+func (b *backlog) ready() bool {
 	return b.changed && !b.inFlight && (b.due || b.full || b.rolledBack)
 }
 
 // holdsUp reports whether the next event has to wait for a commit to start or land.
-// Early allows for commits that pay only if they run beside the next blocks.
-func (b backlog) holdsUp(isRollBack bool, next backend.Phase, early bool) bool {
+// Last and next are the phases of the newest block and of the event. Early allows for
+// commits that pay only if they run beside the next blocks.
+func (b *backlog) holdsUp(isRollBack bool, last, next backend.Phase, early bool) bool {
 	switch {
 	case isRollBack: // it is verified against the store, which must hold everything
 		return b.changed || b.inFlight
@@ -34,7 +34,7 @@ func (b backlog) holdsUp(isRollBack bool, next backend.Phase, early bool) bool {
 		return b.changed
 	case early && next == backend.Following:
 		// Restored blocks commit fastest with no inverse ops beside them.
-		return b.changed && !b.inFlight && (b.phase == backend.Restoring || b.bytes >= followedBatch)
+		return b.changed && !b.inFlight && (last == backend.Restoring || b.bytes >= followedBatch)
 	default:
 		return false
 	}

@@ -61,9 +61,9 @@ type Runner[B any] struct {
 	stale  bool // the backend's Init must run before the next block
 	undone int  // how many blocks an unfinished rollback has taken back
 
-	next                               Batch // its counts so far, and a new identity record
-	changed, inFlight, due, rolledBack bool  // see backlog
-	failed                             error // why the Runner refuses to go on
+	backlog
+	next   Batch // its counts so far, and a new identity record
+	failed error // why the Runner refuses to go on
 }
 
 // Open takes over as the writer of s. It finishes a wipe that was cut short, and

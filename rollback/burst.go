@@ -16,8 +16,17 @@ import (
 //	each entry's point row(bytes), oldest first
 type Burst []byte
 
-func newBurst(before chain.Point, first uint64) Burst {
-	return binary.AppendUvarint(wire.AppendPoint(nil, before), first)
+// maxBurst is the size beyond which a burst is not kept: about 60,000 blocks. That
+// many in one commit is a bulk sync, which no watcher follows block by block.
+const maxBurst = 4 << 20
+
+func (b *Burst) add(e *stagedEntry) {
+	if *b == nil {
+		*b = binary.AppendUvarint(wire.AppendPoint(nil, e.parent), e.number)
+	}
+	if len(*b) <= maxBurst {
+		*b = wire.AppendBytes(*b, e.encode())
+	}
 }
 
 // Until goes on with a [Span.Until] that has come to base. If the burst does not

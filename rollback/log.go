@@ -9,17 +9,19 @@ import (
 // A Log is the writer's picture of the column: the entries that it will hold
 // after the next commit. An entry that is pruned before then is never written.
 type Log struct {
-	trail      chain.Trail
-	first      uint64        // the number of the oldest entry
-	staged     []stagedEntry // the newest entries, which are in no batch yet
-	bytes      int           // of staged
-	burst      Burst         // of the blocks followed since the last batch or restored block
-	overflowed bool          // burst has entries that staged has lost
-	stored     Span          // after the last batch
+	trail  chain.Trail
+	first  uint64        // the number of the oldest entry
+	staged []stagedEntry // the newest entries, which are in no batch yet
+	bytes  int           // of staged
+	burst  Burst         // the entries that were pruned while they were staged
+	stored Span          // after the last batch
 }
 
-// A stagedEntry is the two rows of an entry.
-type stagedEntry struct{ point, ops []byte }
+type stagedEntry struct {
+	Entry
+	parent chain.Point
+	ops    []byte
+}
 
 // size returns about how many bytes the entry takes in a batch.
 func (e *stagedEntry) size() int { return len(e.ops) + 256 }
@@ -55,15 +57,12 @@ func (l *Log) Depth(p chain.Point) (int, error) {
 // Push adds the entry of a followed block, whose changes r has recorded.
 func (l *Log) Push(p chain.Point, meta map[string]string, r *Recorder) {
 	number := l.first + uint64(l.trail.Depth())
-	if l.burst == nil {
-		l.burst = newBurst(l.Tip(), number)
-	}
 	e := stagedEntry{
-		Entry{Point: p, Meta: meta, number: number, sum: r.sum}.encode(),
+		Entry{Point: p, Meta: meta, number: number, sum: r.sum}, l.Tip(),
 		wire.Seal(append(make([]byte, 0, len(r.ops)+8), r.ops...), number),
 	}
 	l.trail.Push(p)
-	l.staged, l.burst = append(l.staged, e), wire.AppendBytes(l.burst, e.point)
+	l.staged = append(l.staged, e)
 	l.bytes += e.size()
 }
 
@@ -77,19 +76,20 @@ func (l *Log) Prune(keep int) bool {
 	l.first += uint64(drop)
 	for len(l.staged) > keep {
 		l.bytes -= l.staged[0].size()
-		l.staged[0], l.staged, l.overflowed = stagedEntry{}, l.staged[1:], true
+		l.burst.add(&l.staged[0])
+		l.staged[0], l.staged = stagedEntry{}, l.staged[1:]
 	}
 	return drop > 0
 }
 
 // Skip moves the tip on to a restored block, from which there is no way back.
 func (l *Log) Skip(p chain.Point) {
-	l.Prune(0)
-	l.trail, l.burst, l.overflowed = chain.NewTrail([]chain.Point{p}), nil, false
+	l.first += uint64(l.trail.Depth())
+	l.trail, l.staged, l.bytes, l.burst = chain.NewTrail([]chain.Point{p}), nil, 0, nil
 }
 
 // Staged returns about how many bytes the next batch holds.
-func (l *Log) Staged() int { return l.bytes + len(l.burst) }
+func (l *Log) Staged() int { return l.bytes }
 
 // Take returns the writes, in key order, that make the column equal to the log.
 // Between two calls the log may have been popped or pushed, but not both.
@@ -100,18 +100,23 @@ func (l *Log) Take() (writes []store.Write, burst Burst) {
 		for n := was.First; n < min(was.end(), now.First); n++ { // pruned
 			writes = append(writes, store.Write{Key: rowKey(row, n)})
 		}
-		for i, e := range l.staged {
+		for _, e := range l.staged {
 			value := e.ops
 			if row == pointRow {
-				value = e.point
+				value = e.encode()
 			}
-			writes = append(writes, store.Write{Key: rowKey(row, now.end()-uint64(len(l.staged)-i)), Value: value})
+			writes = append(writes, store.Write{Key: rowKey(row, e.number), Value: value})
 		}
 		for n := now.end(); n < was.end(); n++ { // popped
 			writes = append(writes, store.Write{Key: rowKey(row, n)})
 		}
 	}
-	if l.overflowed {
+	if l.burst != nil {
+		for i := range l.staged {
+			l.burst.add(&l.staged[i])
+		}
+	}
+	if len(l.burst) <= maxBurst {
 		burst = l.burst
 	}
 	*l = Log{trail: l.trail, first: l.first, stored: now}
