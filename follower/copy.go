@@ -44,7 +44,7 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 	return at, err
 }
 
-// claim returns the writer of a database that holds no state, marked unfinished.
+// claim marks a database that holds no state as unfinished, and returns its writer.
 func claim(ctx context.Context, s store.Store) (store.Writer, error) {
 	vacant := func(_ store.Reader, h head) error {
 		if h.readable() == nil || h.identity != 0 { // the latter is in the middle of a resync

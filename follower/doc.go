@@ -11,6 +11,17 @@
 //     [Runner.Commit] them.
 //  5. Close the store.
 //
+// Apply, Stage and Commit write to the store themselves. To write beside the next
+// blocks, as Follow does, use [Runner.Step], [Runner.Ready] and [Runner.Advance].
+//
+// # Terms
+//
+// The window is how many of the newest blocks can be taken back. A block in it is
+// followed: it gets a rollback point, with the inverse ops that take it back. A block
+// with a whole window after it is restored, and gets none. A block is staged while
+// it is applied in memory only. The cursor, called the head in the code, is the
+// record of where the database stands.
+//
 // State, inverse ops and cursor commit together, and every rollback is verified
 // before it commits. An event that is refused changes nothing.
 package follower

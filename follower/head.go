@@ -35,8 +35,8 @@ var (
 	burstKey    = []byte("\x00\x00burst") // the latest [rollback.Burst], if any
 )
 
-// A head is the record that every commit writes. Every format keeps its first two
-// fields and its seal. In the terms of package wire:
+// A head is the cursor: the record that every commit writes. Every format keeps its
+// first two fields and its seal, so that any program can tell the format. In the terms of package wire:
 //
 //	"chainfollow" format(number)
 //	phase(number: 0 unfinished, 1 restoring, 2 following) window(number)

@@ -8,7 +8,8 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 )
 
-// checkMethods refuses a method that looks optional but would never be called.
+// checkMethods refuses a method that has the name of an optional one, but the wrong
+// signature or receiver, so that it would never be called.
 func checkMethods[B any](b backend.Backend[B]) error {
 	t := reflect.TypeOf(b)
 	if t.Kind() != reflect.Pointer {
@@ -32,8 +33,8 @@ func checkMethods[B any](b backend.Backend[B]) error {
 	return checkWrapped(b)
 }
 
-// checkWrapped refuses a struct that embeds a Backend, and so hides a method of
-// that one which shapes the state.
+// checkWrapped refuses a struct that embeds a Backend with a Genesis or an Init, and
+// has none itself. Embedding the interface hides those methods, so they would never run.
 func checkWrapped[B any](b backend.Backend[B]) error {
 	v := reflect.Indirect(reflect.ValueOf(b))
 	if v.Kind() != reflect.Struct {

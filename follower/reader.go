@@ -150,7 +150,8 @@ func (at At) String() string {
 	}
 }
 
-// reached reports whether a walk down from the tip stops at p, which is n deep.
+// reached reports whether p, which is n blocks below the tip, is at or below the
+// point that at picks.
 func (at At) reached(p chain.Point, n int) bool {
 	switch {
 	case at.kind == atDepth:

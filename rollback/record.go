@@ -1,7 +1,8 @@
 // Package rollback keeps the inverse-op column: for each followed block, what
 // takes it back and a checksum that proves it was taken back.
 //
-// The follower drives it. Programs use only [Entry] and the errors.
+// The follower drives it. Programs use only [Entry] and the errors: the rest is
+// exported for the follower alone, and may change.
 package rollback
 
 import (

@@ -12,9 +12,9 @@ import (
 // A Buffer is the State column as it will be once its writes are committed.
 // The bytes that it returns must not be changed. It is for one goroutine.
 //
-// Rows live in the active generation. When that has used half the budget it
-// becomes the previous one, whose rows move back as they are touched, and the
-// one before is dropped.
+// Rows live in two hash tables, called generations. When the active one has used half
+// the budget, it replaces the previous one, and a new one starts empty. A row that is
+// used again is copied from the previous generation to the active one.
 type Buffer struct {
 	store            store.Reader
 	budget           int
@@ -24,7 +24,8 @@ type Buffer struct {
 
 	dirty   []Row
 	pending int // the bytes of the dirty rows, when each was first written
-	taken   struct {
+	// taken is the rows of the last batch, which may not have landed yet.
+	taken struct {
 		rows []Row
 		in   *generation
 	}
@@ -38,8 +39,8 @@ type Row uint32
 // writeOverhead is what a row costs in a batch beyond its key and value.
 const writeOverhead = 64
 
-// NewBuffer returns a buffer over s. If s has no rows in any table, empty
-// spares it the reads of absent keys.
+// NewBuffer returns a buffer over s. Set empty if s has no rows in any table: then
+// a key that is not in the buffer needs no read.
 func NewBuffer(s store.Reader, budget int, empty bool) *Buffer {
 	return &Buffer{store: s, budget: budget, seed: maphash.MakeSeed(), active: newGeneration(), complete: empty}
 }
@@ -75,7 +76,7 @@ func (g *generation) peek(hash uint32, key []byte) (value []byte, ok bool) {
 	return g.valueOf(c), c.is(known)
 }
 
-// stored returns the cell of a key that has this value in the store.
+// stored returns the cell for a value that was read from the store.
 func (b *Buffer) stored(value []byte) cell {
 	c := b.active.cellOf(value)
 	if value == nil {
@@ -168,7 +169,8 @@ func (b *Buffer) Full(other int) bool {
 	return b.pending+other >= b.budget/6 || b.Spent()
 }
 
-// Spent reports whether the buffer cannot grow without a [Buffer.Take].
+// Spent reports whether the active generation has used its half of the budget. Only
+// [Buffer.Take] starts a new one.
 func (b *Buffer) Spent() bool { return b.Size() >= b.budget/2 }
 
 // Size returns the bytes of the active generation.

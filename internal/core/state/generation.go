@@ -7,8 +7,8 @@ import (
 )
 
 // A generation is a hash table of rows that only grows. It holds no pointer per
-// row, so the garbage collector does not walk it. It never overwrites bytes that
-// a journal or a commit under way may want, so those refer to them without a copy.
+// row, so the garbage collector does not walk it. The journal and a commit in flight
+// point into its bytes without a copy, so it never overwrites bytes that they may need.
 type generation struct {
 	slots   []uint64 // a key's hash in the high half, its Row plus one in the low
 	entries []entry
@@ -16,7 +16,7 @@ type generation struct {
 	filling int // the chunk that takes small strings
 	bytes   int
 	stale   int                                 // about how many of those are values that were replaced
-	marked  struct{ chunks, filling, fill int } // its extent at the latest mark
+	marked  struct{ chunks, filling, fill int } // how far the chunks were filled at the latest mark
 }
 
 type entry struct {
@@ -33,7 +33,7 @@ type cell struct {
 type flags uint8
 
 const (
-	known    flags = 1 << iota // live and value hold; if not, ask the store
+	known    flags = 1 << iota // live and value are valid; if not, ask the store
 	live                       // the key has a value
 	dirty                      // written since the last batch was taken
 	unstored                   // absent from the store once taken batches have landed
@@ -84,8 +84,9 @@ func (g *generation) mark() {
 	g.marked.chunks, g.marked.filling, g.marked.fill = len(g.chunks), g.filling, len(g.chunks[g.filling])
 }
 
-// rewrite is cellOf for a row that has the cell old. A block that keeps adding to
-// one long value would otherwise hold every version of it.
+// rewrite is cellOf for a row that has the cell old. It overwrites a long value in
+// place if that was written since the latest mark. Otherwise a block that keeps adding
+// to one long value would hold every version of it.
 func (g *generation) rewrite(old cell, value []byte) cell {
 	const long = 256
 	s, m := old.value, g.marked
@@ -152,7 +153,7 @@ func (g *generation) find(hash uint32, key []byte) (Row, bool) {
 	return 0, false
 }
 
-// add takes a key that find did not find.
+// add makes an entry for a key that has none.
 func (g *generation) add(hash uint32, key []byte) Row {
 	if len(g.entries) >= len(g.slots)/8*5 {
 		old := g.slots

@@ -63,17 +63,18 @@ func (b *Buffer) Changes(m Mark, yield func(key, before, after []byte)) error {
 	return nil
 }
 
-// learnDisplaced reads, in one batch, the values that were overwritten unread.
+// learnDisplaced reads, in one call to the store, the old values of the rows that were
+// written without being read.
 func (b *Buffer) learnDisplaced(steps []step) error {
-	var blind []*step
+	var unread []*step
 	var rows []Row
 	for i := range steps {
 		if s := &steps[i]; !s.was.is(known) {
-			blind, rows = append(blind, s), append(rows, s.row)
+			unread, rows = append(unread, s), append(rows, s.row)
 		}
 	}
 	return b.fetch(rows, func(i int, c cell) {
-		blind[i].was = c
+		unread[i].was = c
 		b.active.entries[rows[i]].flags |= c.flags & unstored
 	})
 }

@@ -20,11 +20,11 @@ func (b *Buffer) Scan(r store.Range, yield func(key, value []byte) bool) error {
 		if stored.Empty() {
 			return nil
 		}
-		s.leap = false
+		s.restart = false
 		if err := b.store.Scan(store.State, clone(stored), s.merge); err != nil || s.stopped {
 			return err
 		}
-		if !s.leap && s.writtenBefore(nil) {
+		if !s.restart && s.writtenBefore(nil) {
 			s.learn(s.rest.Start, s.rest.End)
 			return nil
 		}
@@ -34,7 +34,7 @@ func (b *Buffer) Scan(r store.Range, yield func(key, value []byte) bool) error {
 	}
 }
 
-// clone keeps an engine's bounds apart from the scan's, which move.
+// clone copies the bounds for the store, since the scan overwrites its own.
 func clone(r store.Range) store.Range {
 	r.Start, r.End = bytes.Clone(r.Start), bytes.Clone(r.End)
 	return r
@@ -74,10 +74,10 @@ func (b *Buffer) peek(key []byte) (value []byte, ok bool) {
 // A scan merges the buffer's rows into the store's.
 type scan struct {
 	*Buffer
-	rest    store.Range
-	last    []byte // holds the bound that rest has moved to
-	deleted int    // rows of the store that were passed over since then
-	leap    bool   // rest starts in a wide gap
+	rest    store.Range // what is left to scan
+	last    []byte      // holds the bound that rest has moved to
+	deleted int         // rows of the store that were passed over since then
+	restart bool        // rest starts in a wide gap, which a new scan of the store can skip
 	stopped bool
 	yield   func(key, value []byte) bool
 }
@@ -123,13 +123,13 @@ func (s *scan) emit(key, value []byte) bool {
 	}
 	if s.stopped = !s.yield(key, value); !s.stopped {
 		_, deleted := s.order.gaps.skip(s.rest)
-		s.leap = deleted >= wideGap
+		s.restart = deleted >= wideGap
 	}
-	return !s.stopped && !s.leap
+	return !s.stopped && !s.restart
 }
 
-// learn records a stretch that had no row, if the scan began with it or met
-// deleted rows in it. To record every one would cost more than it saves.
+// learn records a range in which the scan found no row as a gap, if it is where the
+// scan began or it held deleted rows. To record every one would cost more than it saves.
 func (s *scan) learn(start, end []byte) {
 	if s.last == nil || s.deleted > 0 {
 		s.order.gaps.add(start, end, s.deleted)

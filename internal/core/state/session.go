@@ -28,7 +28,7 @@ type Session struct {
 	storeFailed bool
 
 	spill  func() error
-	pinned int // scans and updates under way, which a spill would upset
+	pinned int // scans and updates under way; a spill would invalidate their rows
 
 	lastTable *Table
 	lastID    uint16
@@ -83,7 +83,7 @@ func (s *Session) BeginUncached(b *Buffer) { s.rows = uncached{b} }
 // BeginRead starts a use of r that only reads.
 func (s *Session) BeginRead(r store.Reader) { s.rows = column{r} }
 
-// SpillWith has commit called whenever the buffer is full, until End.
+// SpillWith makes the session call commit whenever the buffer is full, until End.
 func (s *Session) SpillWith(commit func() error) { s.spill = commit }
 
 // End ends the use. Any table operation panics until the next one begins.
@@ -179,7 +179,7 @@ func (s *Session) Get(t *Table, key []byte) []byte {
 	}
 	value, err := s.rows.Get(key)
 	s.checkStore(t, err)
-	s.relieve(t)
+	s.spillIfFull(t)
 	return value
 }
 
@@ -190,7 +190,7 @@ func (s *Session) GetMany(t *Table, keys [][]byte) [][]byte {
 	}
 	values, err := s.rows.GetMany(keys)
 	s.checkStore(t, err)
-	s.relieve(t)
+	s.spillIfFull(t)
 	return values
 }
 
@@ -205,7 +205,7 @@ func (s *Session) Scan(t *Table, r store.Range, yield func(key, value []byte) bo
 	s.checkStore(t, err)
 }
 
-// Hold returns the row of key for a Set that must follow, if ok.
+// Hold returns the row of key. If ok, the caller must then call Set on it.
 func (s *Session) Hold(t *Table, key []byte) (row Row, ok bool) {
 	if !Fits(key) {
 		s.fail(t, fmt.Errorf("a key of %d bytes is longer than the limit of %d: store a hash of it", len(key)-PrefixSize, maxKey))
@@ -237,10 +237,10 @@ func (s *Session) Set(t *Table, row Row, value []byte) {
 	if cap(value) > cap(s.value) && cap(value) <= maxChunk {
 		s.value = value
 	}
-	s.relieve(t)
+	s.spillIfFull(t)
 }
 
-func (s *Session) relieve(t *Table) {
+func (s *Session) spillIfFull(t *Table) {
 	if s.spill != nil && s.err == nil && s.pinned == 0 && s.buffer.Full(0) {
 		s.checkStore(t, s.spill())
 	}
