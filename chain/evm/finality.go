@@ -34,8 +34,8 @@ func (f *finality) update(call jsonrpc.Call, head Hash) {
 		f.below = uint64(*number) + 1
 	case !refused(call.Err) && !lags(call.Err) && call.Err != nil:
 		return // a rate limit, say
-	case f.below == 0: // the node lacks the tag, or nothing is final yet
-		pause = 10 * time.Second
+	case f.below == 0 && refused(call.Err): // the node lacks the tag
+		pause = time.Minute
 	}
 	f.askedAt, f.next = head, time.Now().Add(pause)
 }

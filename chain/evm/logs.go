@@ -75,14 +75,19 @@ func (f *fetch) askEach(ctx context.Context, blocks []*draft, byHash bool, also 
 	// An empty answer names no block, and not every node refuses a block that it
 	// does not know. So it counts only if the same batch shows the last block: first,
 	// or if a reorg could change the answers, last.
-	last := &blocks[len(blocks)-1].Header
+	last := blocks[len(blocks)-1]
 	header := []*jsonrpc.Call{new(blockCall(quantity(last.Number), new(wireHeader)))}
-	if byHash {
+	var unknown error
+	switch {
+	case len(blocks) == 1 && len(last.txs) > 0 && last.receiptsCall != nil && f.isFresh(last.Number) && f.blockReceipts.everAnswered():
+		f.ask(ctx, slices.Concat(pointers(calls), also)...) // its receipts will show it
+	case byHash:
 		f.ask(ctx, slices.Concat(header, pointers(calls), also)...)
-	} else {
+		unknown = sameBlock(*header[0], &last.Header)
+	default:
 		f.ask(ctx, slices.Concat(pointers(calls), header, also)...)
+		unknown = sameBlock(*header[0], &last.Header)
 	}
-	unknown := sameBlock(*header[0], last)
 	if refused(unknown) { // which must not pass for a refusal of the logs
 		unknown = errors.New(unknown.Error())
 	}

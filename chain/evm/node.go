@@ -135,7 +135,7 @@ func (n *node) Fetch(ctx context.Context, span chain.Span) (chain.Run[Block], er
 	}
 	run := chain.Run[Block]{Blocks: make([]chain.Fetched[Block], len(blocks)), Bytes: f.bytes}
 	if len(blocks) == 0 {
-		run.Through = min(span.To, span.From+maxHeaders-1) // none of these numbers has a block
+		run.Through = span.From // this number has no block
 	}
 	for i, b := range blocks {
 		run.Blocks[i] = chain.Fetched[Block]{Header: b.place(), Body: b.Block}

@@ -194,8 +194,8 @@ const (
 )
 
 // audit gives the blocks their logs from r, and holds some against their receipts.
-// Those of the fullest block may have been asked for already.
-func (f *fetch) audit(ctx context.Context, r *logRange, blocks []*draft, fullestReceipts *jsonrpc.Call) ([]*draft, error) {
+// Those of one block may have been asked for already.
+func (f *fetch) audit(ctx context.Context, r *logRange, blocks []*draft, asked *jsonrpc.Call) ([]*draft, error) {
 	var suspects []*draft
 	fullest, unpruned := r.fullest(), false
 	for _, b := range blocks {
@@ -203,8 +203,10 @@ func (f *fetch) audit(ctx context.Context, r *logRange, blocks []*draft, fullest
 			return nil, err
 		}
 		switch {
+		case asked != nil && asked.Params.([]Hash)[0] == b.Hash:
+			b.wantReceipts, b.receiptsCall = true, asked
 		case len(fullest) > 0 && b.Number == fullest[0].number:
-			b.wantReceipts, b.receiptsCall = true, fullestReceipts
+			b.wantReceipts = true
 		case !b.used():
 			continue
 		case f.cfg.Receipts, !unpruned && !f.trust.unpruned(b.Number):

@@ -70,8 +70,15 @@ func (f *fetch) sparse(ctx context.Context, from, to uint64) ([]*draft, error) {
 		test = mark.call(length)
 		also = append(also, test)
 	}
-	if fullest := r.fullest(); len(fullest) > 0 && f.blockReceipts.closed() == nil {
+	// The receipts of one block come along: the fullest for the audit, or else the
+	// last, in case its logs make a better landmark.
+	switch fullest := r.fullest(); {
+	case f.blockReceipts.closed() != nil:
+	case len(fullest) > 0:
 		receipts = receiptsCall(fullest[0].block)
+		also = append(also, receipts)
+	case len(lastCall.Result.(*wireHeader).Txs) > 0 && f.trust.wouldTake(to, f.head.Load()):
+		receipts = receiptsCall(last.Hash)
 		also = append(also, receipts)
 	}
 	blocks, headersErr := f.headers(ctx, slots, also...)
@@ -89,7 +96,7 @@ func (f *fetch) sparse(ctx context.Context, from, to uint64) ([]*draft, error) {
 	if f.trust.distrusted() { // another fetch has caught it meanwhile
 		return f.blockByBlock(ctx)
 	}
-	if mark.room > 0 {
+	if mark.room > 0 && receipts == nil {
 		f.seekLandmark(blocks)
 	}
 	blocks, err = f.audit(ctx, r, blocks, receipts)

@@ -51,7 +51,7 @@ type Error struct {
 func (e *Error) Error() string { return fmt.Sprintf("RPC error %d: %s", e.Code, e.quoted) }
 
 func (e *Error) Unwrap() error {
-	if !e.Busy() {
+	if !e.busy() {
 		return nil
 	}
 	return chain.Retry(&sentinel{e.quoted, chain.ErrBusy}, e.retryAfter)
@@ -103,8 +103,8 @@ var wordings = struct{ busy, reverted, outOfRoom *regexp.Regexp }{
 	outOfRoom: regexp.MustCompile(`^response too large$`),
 }
 
-// Busy reports whether the error is a rate limit.
-func (e *Error) Busy() bool {
+// busy reports whether the error is a rate limit.
+func (e *Error) busy() bool {
 	return e.Code == http.StatusTooManyRequests || wordings.busy.MatchString(e.message) && !wordings.reverted.MatchString(e.message)
 }
 
@@ -123,14 +123,14 @@ func (e *StatusError) Error() string {
 }
 
 func (e *StatusError) Unwrap() error {
-	if !e.Busy() {
+	if !e.busy() {
 		return nil
 	}
 	return chain.ErrBusy
 }
 
-// Busy reports whether the status asks for a pause.
-func (e *StatusError) Busy() bool {
+// busy reports whether the status asks for a pause.
+func (e *StatusError) busy() bool {
 	return e.Code == http.StatusTooManyRequests || e.Code == http.StatusServiceUnavailable || e.saysBusy
 }
 

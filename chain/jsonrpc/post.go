@@ -73,7 +73,7 @@ func (c *Client) exchange(ctx context.Context, body []byte, reply *replyReader, 
 	page, _ := io.ReadAll(io.LimitReader(reply, maxErrorPage)) // the status is the news
 	reply.broken = nil
 	status := c.statusError(resp, page)
-	if status.Busy() || status.Code == http.StatusUnauthorized {
+	if status.busy() || status.Code == http.StatusUnauthorized {
 		return 0, status
 	}
 	// Some servers give a JSON-RPC error an HTTP status to match.
