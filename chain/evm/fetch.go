@@ -49,10 +49,13 @@ type draft struct {
 
 	// wantLogs and wantReceipts say what [fetch.complete] is to ask for.
 	wantLogs, wantReceipts bool
-	// answered says that Logs holds an answer, and short that a later one had more.
+	// answered says that Logs holds an answer, and short that answers have differed.
 	answered, short bool
 	// logsRefusal is why the endpoint would not answer eth_getLogs for the block.
 	logsRefusal error
+
+	// allLogsCall, if set, tests that the endpoint finds any logs in the block.
+	allLogsCall *jsonrpc.Call
 
 	receiptsCall *jsonrpc.Call
 	receipts     []wireReceipt
@@ -61,6 +64,15 @@ type draft struct {
 // used reports whether anything may have happened in the block, by its header.
 func (b *draft) used() bool {
 	return b.txs == nil || len(b.txs) > 0 || b.GasUsed > 0 || !b.bloom.blank()
+}
+
+// deniedLogs reports whether the endpoint has said that the block has no logs at all.
+func (b *draft) deniedLogs() bool {
+	if b.allLogsCall == nil {
+		return false
+	}
+	logs, err := logsIn(b.allLogsCall)
+	return err == nil && len(logs) == 0
 }
 
 // mayMatch reports whether the header leaves room for a log of the filter.
@@ -195,8 +207,16 @@ func (f *fetch) complete(ctx context.Context, blocks []*draft) ([]*draft, error)
 		return len(rest)
 	}
 	return f.fill(ctx, blocks, size, func(ctx context.Context, blocks []*draft) (int, error) {
-		// The receipts share a request with the logs.
-		n, logsErr := f.logsOfBlocks(ctx, blocks, f.receiptsCalls(blocks))
+		also := f.receiptsCalls(blocks) // which share a request with the logs
+		for _, b := range blocks {
+			if b.allLogsCall != nil {
+				also = append(also, b.allLogsCall)
+			}
+		}
+		n, logsErr := f.logsOfBlocks(ctx, blocks, also)
+		for _, b := range blocks {
+			b.wantReceipts = b.wantReceipts || b.deniedLogs()
+		}
 		if proven, err := f.prove(ctx, blocks[:n]); err != nil {
 			return proven, fmt.Errorf("the receipts of block %d: %w", blocks[proven].Number, err)
 		}

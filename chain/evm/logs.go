@@ -33,6 +33,8 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 		return refused(failures[b]) && (b == blocks[0] || !errors.Is(failures[b], errOverflow))
 	}
 	pending := slices.DeleteFunc(slices.Clone(blocks), func(b *draft) bool { return !b.wantLogs })
+	// If a reply is closed early, the logs that are known to exist must be what it lacks.
+	slices.SortStableFunc(pending, func(a, b *draft) int { return cmp.Compare(min(len(a.Logs), 1), min(len(b.Logs), 1)) })
 	for _, way := range []*way{&f.byHash, &f.byRange} {
 		if refusal := way.closed(); refusal != nil || len(pending) == 0 {
 			for _, b := range pending {
@@ -75,7 +77,7 @@ func (f *fetch) askEach(ctx context.Context, blocks []*draft, byHash bool, also 
 	// An empty answer names no block, and not every node refuses a block that it
 	// does not know. So it counts only if the same batch shows the last block: first,
 	// or if a reorg could change the answers, last.
-	last := blocks[len(blocks)-1]
+	last := slices.MaxFunc(blocks, func(a, b *draft) int { return cmp.Compare(a.Number, b.Number) })
 	header := []*jsonrpc.Call{new(blockCall(quantity(last.Number), new(wireHeader)))}
 	var unknown error
 	switch {
@@ -106,6 +108,7 @@ func (f *fetch) askEach(ctx context.Context, blocks []*draft, byHash bool, also 
 				f.bytes += calls[i].Size
 			}
 		}
+		b.short = b.short || len(wires) < len(b.Logs)
 		return f.add(b, wires)
 	}
 	outcomes := make([]error, len(blocks))

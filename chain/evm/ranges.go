@@ -167,19 +167,20 @@ func (f *fetch) dense(ctx context.Context, r *logRange, blocks []*draft, headers
 			b.wantReceipts = empty && f.mayMatch(b) || f.isFresh(b.Number) && b.used()
 		}
 	}
-	noLogs := f.span.Deep && len(r.slots()) == 0
-	if noLogs {
-		f.seekLandmark(blocks)
-	}
-	blocks, err := f.audit(ctx, r, blocks, nil)
-	// An endpoint whose index of logs is broken agrees with itself that there are none.
-	if mark := f.trust.currentLandmark(); noLogs && mark.room > 0 && slices.ContainsFunc(blocks, (*draft).used) {
-		test := mark.call(1)
-		f.ask(ctx, test)
-		if err := f.findLandmark(test, mark, 1); err != nil && !refused(err) {
-			return nil, err
+	if len(r.slots()) == 0 {
+		// An endpoint whose index of logs is broken agrees with itself that there are
+		// none. So it is asked for all logs of some block, whatever the filter.
+		for _, b := range slices.Backward(blocks) {
+			if len(b.txs) > 0 {
+				b.allLogsCall = new(blockLogsCall(logQuery{}, &b.Header, f.byHash.closed() == nil))
+				break
+			}
+		}
+		if f.span.Sparse {
+			f.seekLandmark(blocks)
 		}
 	}
+	blocks, err := f.audit(ctx, r, blocks, nil)
 	return blocks, cmp.Or(err, headersErr)
 }
 
@@ -227,7 +228,7 @@ func (f *fetch) audit(ctx context.Context, r *logRange, blocks []*draft, asked *
 
 	done, err := f.complete(ctx, blocks)
 	if i := slices.IndexFunc(blocks, func(b *draft) bool { return b.short }); i >= 0 {
-		return nil, fmt.Errorf("%w for blocks %d to %d: block %d has more", errShort, r.from, r.to, blocks[i].Number)
+		return nil, fmt.Errorf("%w for blocks %d to %d: another for block %d differs", errShort, r.from, r.to, blocks[i].Number)
 	}
 	return done, err
 }

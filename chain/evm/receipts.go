@@ -110,6 +110,7 @@ func (f *fetch) proveBlock(ctx context.Context, b *draft, failure error) error {
 		}
 		wires = append(wires, r.Logs...)
 	}
+	b.short = b.short || len(wires) > 0 && b.deniedLogs()
 	before := len(b.Logs)
 	if err := f.add(b, wires); err != nil {
 		return err

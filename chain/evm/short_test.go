@@ -116,6 +116,14 @@ func TestAHoleInTheNodesIndexIsFoundByTheBloom(t *testing.T) {
 	p.requireLogs(t, pings, 10_000, true)
 }
 
+func TestAnIndexThatFindsNothingIsNoticedWhateverTheBlooms(t *testing.T) {
+	inEachMode(t, func(t *testing.T, window int, sparse bool) {
+		p := newProvider(300, every(10, 1)).cutBy(firstLogs(0))
+		p.bloom = oddBlooms(p.chain)["of earlier blocks"]
+		p.requireLogs(t, pings, window, sparse)
+	})
+}
+
 func TestPrunedReceiptsAreNotTakenForEmptyBlocks(t *testing.T) {
 	for name, bloom := range map[string]func(Block) []Log{"blooms": nil, "zero blooms": func(Block) []Log { return nil }} {
 		t.Run(name, func(t *testing.T) {
