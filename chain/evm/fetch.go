@@ -77,7 +77,7 @@ func (b *draft) deniedLogs() bool {
 
 // mayMatch reports whether the header leaves room for a log of the filter.
 func (f *fetch) mayMatch(b *draft) bool {
-	return b.bloom.admits(f.bloom) || b.bloom.blank() && (len(b.txs) > 0 || b.GasUsed > 0)
+	return b.bloom.admits(f.bloom) || (b.bloom.blank() || f.bloomsMiss.Load()) && (len(b.txs) > 0 || b.GasUsed > 0)
 }
 
 func (f *fetch) isFresh(slot uint64) bool { return !f.span.Deep && slot+fresh > f.head.Load() }

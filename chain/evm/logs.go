@@ -33,8 +33,11 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 		return refused(failures[b]) && (b == blocks[0] || !errors.Is(failures[b], errOverflow))
 	}
 	pending := slices.DeleteFunc(slices.Clone(blocks), func(b *draft) bool { return !b.wantLogs })
-	// If a reply is closed early, the logs that are known to exist must be what it lacks.
-	slices.SortStableFunc(pending, func(a, b *draft) int { return cmp.Compare(min(len(a.Logs), 1), min(len(b.Logs), 1)) })
+	// If a reply is closed early, logs that are known to exist must be what it lacks.
+	// They come in reverse, so that it cannot end where an answer by range did.
+	known := slices.DeleteFunc(slices.Clone(pending), func(b *draft) bool { return len(b.Logs) == 0 })
+	slices.Reverse(known)
+	pending = append(slices.DeleteFunc(pending, func(b *draft) bool { return len(b.Logs) > 0 }), known...)
 	for _, way := range []*way{&f.byHash, &f.byRange} {
 		if refusal := way.closed(); refusal != nil || len(pending) == 0 {
 			for _, b := range pending {
@@ -150,6 +153,9 @@ func (f *fetch) add(b *draft, wires []wireLog) error {
 	}
 	if len(wires) > 0 {
 		f.trust.show(b.Number)
+	}
+	if len(logs) > 0 && !b.bloom.blank() && !f.bloomsMiss.Load() && !b.bloom.admits(f.bloom) {
+		f.bloomsMiss.Store(true)
 	}
 	if f.span.Deep {
 		f.trust.offer(wires, f.head.Load())

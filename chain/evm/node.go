@@ -27,6 +27,9 @@ type node struct {
 	// listLimit is the most addresses, or topics in one position, for one query.
 	listLimit atomic.Int64
 
+	// bloomsMiss says that some log was not in the bloom of its block.
+	bloomsMiss atomic.Bool
+
 	trust    trust
 	finality finality
 

@@ -1,7 +1,6 @@
 package evm
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -104,6 +103,12 @@ func TestAReplyThatIsClosedInTheMiddleOfABlockLosesNoLog(t *testing.T) {
 		p := newProvider(300, every(1, 6))
 		f := serve(t, p.answer)
 		limitReplies(p, f, 100)
+		requireSync(t, f.config(), p.chain, window, sparse)
+
+		// A second look at both blocks, in the same order, would be closed in the same place.
+		p = newProvider(300, func(n int) (int, int) { return map[int]int{1: 1, 100: 7, 120: 8}[n], 0 })
+		f = serve(t, p.answer)
+		limitReplies(p, f, 10)
 		requireSync(t, f.config(), p.chain, window, sparse)
 	})
 }
@@ -224,6 +229,21 @@ func TestAThoroughSourceSeesWhatNoOtherCheckCan(t *testing.T) {
 	}
 }
 
+func TestAnHonestNodeIsAskedForFewReceipts(t *testing.T) {
+	inEachMode(t, func(t *testing.T, window int, sparse bool) {
+		p, receipts := newProvider(1000, every(1, 2)), 0
+		p.override = func(q question) (any, bool) {
+			if q.Method == "eth_getBlockReceipts" {
+				receipts++
+			}
+			return nil, false
+		}
+		f := serve(t, p.answer)
+		requireSync(t, f.config(), p.chain, window, sparse)
+		f.locked(func() { assert.Less(t, receipts, 50) })
+	})
+}
+
 // Whatever a provider cuts, the source ends with the right logs, or stops and says why.
 func TestNoCutLosesALog(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
@@ -264,7 +284,7 @@ func drawCut(rt *rapid.T, p *provider, f *fake) {
 	// The provider is honest for so many queries.
 	honest, asked := rapid.SampledFrom([]int{0, 0, 2, 5, 10, 25}).Draw(rt, "honest for"), 0
 	var cut func(from, to uint64, logs []object) []object
-	switch kind := rapid.SampledFrom([]string{"first blocks", "last blocks", "first logs", "last logs", "reply", "empty", "pruned"}).Draw(rt, "cut"); kind {
+	switch rapid.SampledFrom([]string{"first blocks", "last blocks", "first logs", "last logs", "reply", "empty", "pruned"}).Draw(rt, "cut") {
 	case "first blocks":
 		cut = firstBlocks(uint64(size))
 	case "last blocks":
@@ -274,11 +294,17 @@ func drawCut(rt *rapid.T, p *provider, f *fake) {
 	case "last logs":
 		cut = lastLogs(size)
 	case "empty":
+		// Unless all answers are empty, no block is hidden twice: two wrong answers among
+		// right ones are what the docs say cannot be detected.
+		hidden := map[uint64]bool{}
 		cut = func(_, _ uint64, logs []object) []object {
-			if asked%size == 0 {
-				return []object{}
+			if asked%size != 0 || size > 1 && slices.ContainsFunc(logs, func(l object) bool { return hidden[numberOf(l)] }) {
+				return logs
 			}
-			return logs
+			for _, log := range logs {
+				hidden[numberOf(log)] = true
+			}
+			return []object{}
 		}
 	case "reply":
 		limitReplies(p, f, size)
@@ -286,8 +312,6 @@ func drawCut(rt *rapid.T, p *provider, f *fake) {
 	case "pruned":
 		p.prunedBelow = uint64(rapid.IntRange(0, max(0, len(p.chain)-100)).Draw(rt, "pruned below"))
 		return
-	default:
-		panic(fmt.Sprint("no such cut: ", kind))
 	}
 	p.cut = func(from, to uint64, logs []object) []object {
 		if asked++; asked <= honest {

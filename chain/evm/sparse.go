@@ -183,12 +183,13 @@ func (f *fetch) rechecks(r *logRange, last *Header, length uint64) (all []rechec
 			gap(r.from, firstLog)
 			gap(lastLog+1, r.to+1)
 			// Each edge block is asked for together with what it can hold of its gap. That
-			// is a second look at the gap, in an answer that cannot pass for empty.
-			if firstLog > r.from || firstLog != fullest[0].number {
-				add(firstLog-min(firstLog-r.from, length-1), firstLog)
-			}
+			// is a second look at the gap, in an answer that cannot pass for empty. The last
+			// goes first, so that a full reply cannot end where the first answer did.
 			if lastLog < r.to || lastLog != fullest[0].number {
 				add(lastLog, min(r.to, lastLog+length-1))
+			}
+			if firstLog > r.from || firstLog != fullest[0].number {
+				add(firstLog-min(firstLog-r.from, length-1), firstLog)
 			}
 		}
 		// A node that lacks the end of a range says so only when asked by hash.
