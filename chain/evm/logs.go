@@ -164,7 +164,7 @@ func (f *fetch) add(b *draft, wires []wireLog) error {
 	case !b.answered:
 		b.Logs, b.answered = logs, true
 	case len(surplus(logs, b.Logs)) > 0:
-		b.Logs, b.short = append(logs, surplus(b.Logs, logs)...), true
+		b.Logs, b.short = slices.Concat(logs, surplus(b.Logs, logs)), true
 		slices.SortStableFunc(b.Logs, comparePlaces)
 	}
 	return nil

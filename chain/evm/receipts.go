@@ -123,25 +123,34 @@ func (f *fetch) proveBlock(ctx context.Context, b *draft, failure error) error {
 	}
 	// Not every chain's headers list the transactions.
 	noneDue := b.GasUsed == 0 && (b.txs != nil || b.bloom.blank() && (failure == nil || b.logsRefusal == nil))
-	switch {
-	case len(b.withoutReceipt()) == 0 && (len(b.receipts) > 0 || noneDue):
+	if len(b.withoutReceipt()) == 0 && (len(b.receipts) > 0 || noneDue) {
 		return nil
-	case b.logsRefusal != nil:
+	}
+	return f.proveWithoutReceipts(ctx, b, wires, failure)
+}
+
+// proveWithoutReceipts is for a block that lacks some. A failure that may pass is
+// returned, so that the receipts are asked for again.
+func (f *fetch) proveWithoutReceipts(ctx context.Context, b *draft, inReceipts []wireLog, failure error) error {
+	if b.logsRefusal != nil {
 		// The refusal is not wrapped, as it may be marked as too large a span.
-		return fmt.Errorf("eth_getLogs is refused by hash and by number (%s), and they cannot stand in for it: %w",
+		return fmt.Errorf("eth_getLogs is refused by hash and by number (%s), and receipts cannot stand in for it: %w",
 			b.logsRefusal.Error(), cmp.Or(failure, errNoReceipts))
 	}
-	everServed := f.blockReceipts.everAnswered() || f.txReceipts.everAnswered()
-	notOffered := refused(failure) && !everServed
-	gone := means(failure, prunedData)
-	if failure != nil && !lags(failure) && !notOffered && !((gone || refused(failure)) && f.settled(b)) {
+	notOffered, gone := refused(failure) && !f.servesReceipts(), means(failure, prunedData)
+	lasting := notOffered || (gone || refused(failure)) && f.settled(b)
+	if failure != nil && !lags(failure) && !lasting {
 		return failure
 	}
-	err := f.proveByBloom(ctx, b, wires, everServed, notOffered)
+	err := f.proveByBloom(ctx, b, inReceipts, notOffered)
 	if err != nil && gone {
 		return failure
 	}
 	return err
+}
+
+func (n *node) servesReceipts() bool {
+	return n.blockReceipts.everAnswered() || n.txReceipts.everAnswered()
 }
 
 // settled reports whether the block is too old for the endpoint to be late with it.
@@ -150,7 +159,7 @@ func (f *fetch) settled(b *draft) bool { return f.span.Deep || f.trust.settled(b
 // proveByBloom is the last resort, where receipts are missing: some providers
 // offer none, and some chains list transactions that have none. It asks for all
 // logs of the block, whatever the filter, and holds them against its bloom.
-func (f *fetch) proveByBloom(ctx context.Context, b *draft, inReceipts []wireLog, everServed, notOffered bool) error {
+func (f *fetch) proveByBloom(ctx context.Context, b *draft, inReceipts []wireLog, notOffered bool) error {
 	call := blockLogsCall(logQuery{}, &b.Header, f.byHash.closed() == nil)
 	f.ask(ctx, &call)
 	all, err := logsIn(&call)
@@ -167,7 +176,7 @@ func (f *fetch) proveByBloom(ctx context.Context, b *draft, inReceipts []wireLog
 	case b.bloom.blank():
 		sure = quiet || notOffered
 	case b.bloom.explainedBy(slices.Concat(all, inReceipts)):
-		sure = f.settled(b) || len(b.receipts) > 0 || !everServed
+		sure = f.settled(b) || len(b.receipts) > 0 || !f.servesReceipts()
 	case err != nil && notOffered: // the endpoint has no second way to tell
 		sure = quiet || len(b.Logs) > 0 || !f.mayMatch(b)
 	case len(b.txs) == 0: // on a chain that runs its blocks late, the bloom is of earlier ones
