@@ -46,7 +46,7 @@ func TestEraseFreesAFullDisk(t *testing.T) {
 		require.Regexp(t, "(?i)no space left", string(output))
 		require.ErrorIs(t, os.WriteFile(filepath.Join(disk, "rest"), make([]byte, 64<<20), 0o600), syscall.ENOSPC)
 		_, _, err = look(t, dir, store.ReadWrite)
-		require.Regexp(t, "(?i)no space left", err)
+		require.Regexp(t, "(?i)cannot write to the database.*no space left.*free disk space", err)
 		require.NotErrorIs(t, err, store.ErrDamaged)
 		_, warnings, err := look(t, dir, store.Read)
 		require.NoError(t, err)

@@ -160,7 +160,7 @@ func (w *writer) CommitAs(b store.Batch, label string) error {
 			return nil
 		}
 		if err := w.bare.Commit(b, label); err != nil {
-			w.guard.failure = explain(err)
+			w.guard.failure = Explain(err)
 		}
 		return w.guard.failure
 	})
@@ -179,7 +179,7 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		w.guard.failure = explain(err)
+		w.guard.failure = Explain(err)
 		return w.guard.failure
 	})
 }
@@ -227,7 +227,8 @@ func passing(err error) bool {
 	return errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrFenced) || errors.Is(err, store.ErrClosed)
 }
 
-func explain(err error) error {
+// Explain adds the way out to the error of a write.
+func Explain(err error) error {
 	if passing(err) || errors.Is(err, store.ErrDamaged) {
 		return err
 	}

@@ -83,11 +83,11 @@ func Open(ctx context.Context, dir string, mode store.Mode, open func(store.Mode
 	// This comes first because the engine may reserve all the space that is left.
 	receipt, err := keepReceipt(dir, found)
 	if err != nil {
-		return nil, err
+		return nil, guard.Explain(err)
 	}
 	d, err := load(mode, open)
 	if err != nil {
-		return nil, errors.Join(err, receipt.close())
+		return nil, errors.Join(guard.Explain(err), receipt.close())
 	}
 	d.receipt, d.inPlace = receipt, inPlace
 	return d, nil
