@@ -19,6 +19,9 @@ type RPC struct {
 	// Timeout is how long a reply may make no progress. The whole of it may take 120
 	// times as long. Zero is 30 seconds.
 	Timeout time.Duration
+	// Transport, if set, makes the requests in place of the client's own: for a client
+	// certificate, say, or a node in memory.
+	Transport http.RoundTripper
 	// Switches names those of the source's own switches that are on.
 	Switches []string
 	// Thorough makes the source ask in ways that a node cannot cut short, however

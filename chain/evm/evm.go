@@ -50,7 +50,7 @@ type Config struct {
 
 // New returns the source that cfg describes. It does no I/O.
 func New(cfg Config) (chain.Source[Block], error) {
-	nodes, err := newNodes(cfg)
+	nodes, err := Nodes(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,9 @@ func New(cfg Config) (chain.Source[Block], error) {
 	return chain.Poll(cfg.Poll, nodes...), nil
 }
 
-func newNodes(cfg Config) ([]chain.Node[Block], error) {
+// Nodes returns the endpoints that [New] polls, for a program that wraps them or drives
+// a [chain.Poller] itself.
+func Nodes(cfg Config) ([]chain.Node[Block], error) {
 	cfg.Filter = cfg.Filter.canonical()
 	cfg.LogsByHash = cfg.LogsByHash || cfg.RPC.Thorough || logsByHash.On(cfg.RPC)
 	cfg.CallGas = cmp.Or(cfg.CallGas, defaultCallGas)

@@ -204,7 +204,7 @@ func (f *fake) config() Config {
 }
 
 func newNode(t *testing.T, cfg Config) *node {
-	nodes, err := newNodes(cfg)
+	nodes, err := Nodes(cfg)
 	require.NoError(t, err)
 	n := nodes[0].(*node)
 	_, err = n.Status(t.Context())

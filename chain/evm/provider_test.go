@@ -241,7 +241,7 @@ func (p *provider) config(t *testing.T, filter Filter) Config {
 
 // impatient is [New] for a source that takes a block for pruned within moments.
 func impatient(t require.TestingT, cfg Config) chain.Source[Block] {
-	nodes, err := newNodes(cfg)
+	nodes, err := Nodes(cfg)
 	require.NoError(t, err)
 	for _, n := range nodes {
 		n.(*node).patience = 20 * time.Millisecond

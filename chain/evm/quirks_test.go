@@ -214,7 +214,7 @@ func TestTheFinalizedBlockCostsNoRequestAndAnIdleChainNoCall(t *testing.T) {
 		requests++
 		_, _ = w.Write(reply)
 	}
-	nodes, err := newNodes(f.config())
+	nodes, err := Nodes(f.config())
 	require.NoError(t, err)
 	n, looks := nodes[0].(*node), 0
 	finalBelow := func() uint64 {

@@ -143,22 +143,26 @@ func newClient(cfg chain.RPC, u *url.URL) *Client {
 		header: header,
 		http: &http.Client{
 			CheckRedirect: sameOrigin,
-			Transport: &http.Transport{
-				Proxy:               http.ProxyFromEnvironment,
-				DisableCompression:  isLoopback(u.Hostname()),
-				MaxIdleConnsPerHost: idleConns,
-				IdleConnTimeout:     time.Minute,
-				TLSHandshakeTimeout: timeout,
-				ReadBufferSize:      32 << 10,
-				ForceAttemptHTTP2:   true,
-				// Giving up on a request closes only its stream of an HTTP/2
-				// connection. Pings find out that the connection is dead.
-				HTTP2: &http.HTTP2Config{SendPingTimeout: timeout / 2, PingTimeout: timeout / 2},
-			},
+			Transport:     cmp.Or(cfg.Transport, newTransport(u, timeout)),
 		},
 		limiter:  rate.NewLimiter(cmp.Or(rate.Limit(cfg.Rate), rate.Inf), 1),
 		maxReply: cmp.Or(cfg.MaxReply, defaultMaxReply),
 		timeout:  timeout,
+	}
+}
+
+func newTransport(u *url.URL, timeout time.Duration) http.RoundTripper {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DisableCompression:  isLoopback(u.Hostname()),
+		MaxIdleConnsPerHost: idleConns,
+		IdleConnTimeout:     time.Minute,
+		TLSHandshakeTimeout: timeout,
+		ReadBufferSize:      32 << 10,
+		ForceAttemptHTTP2:   true,
+		// Giving up on a request closes only its stream of an HTTP/2
+		// connection. Pings find out that the connection is dead.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: timeout / 2, PingTimeout: timeout / 2},
 	}
 }
 

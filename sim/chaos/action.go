@@ -49,6 +49,7 @@ const (
 	Overclaim // claim a head that is far beyond the real one
 	Garble    // send runs with a block missing or out of place
 	Withhold  // show headers, but serve no blocks
+	Shorten   // leave logs out of answers, and report success
 	Prune     // keep only the newest blocks
 	Foreign   // serve another, longer chain
 	Strand    // stop on a dead branch that is no longer than the chain, while the next endpoint refuses
@@ -65,12 +66,12 @@ var traits = [kinds]struct {
 	weight int
 }{
 	Wait: {"wait", 170}, Fork: {"fork", 50}, ShortFork: {"short-fork", 6}, DeepFork: {"deep-fork", 3}, Ambush: {"ambush", 4},
-	BadBlock: {"bad-block", 2}, Strand: {"strand", 3}, Diverge: {"diverge", 3},
+	BadBlock: {"bad-block", 2}, Shorten: {"shorten", 2}, Strand: {"strand", 3}, Diverge: {"diverge", 3},
 	Stop: {"stop", 10}, Start: {"start", 40}, Reset: {"reset", 40}, Crash: {"crash", 15}, FailWrite: {"fail-write", 20},
 	Partition: {"partition", 8}, Heal: {"heal", 30},
 	Refuse: {"refuse", 2}, Silence: {"silence", 3}, Throttle: {"throttle", 2}, Lag: {"lag", 3}, Freeze: {"freeze", 5},
 	Flap: {"flap", 2}, Overclaim: {"overclaim", 3}, Garble: {"garble", 3}, Withhold: {"withhold", 2}, Prune: {"prune", 2},
-	Foreign: {"foreign", 3}, Repair: {"repair", 28},
+	Foreign: {"foreign", 3}, Repair: {"repair", 30},
 }
 
 func (k Kind) String() string {

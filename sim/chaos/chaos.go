@@ -128,6 +128,9 @@ type Report struct {
 	// RollBacks, Halts and Resyncs count what followers did. A halt is a stop at a
 	// fork that is too deep.
 	RollBacks, Halts, Resyncs int
+	// Overlaps counts the blocks that were applied while a commit was in flight, and
+	// LostCommits the commits that were in flight at a crash.
+	Overlaps, LostCommits int
 	// Served and CutOff count the checks of a follower that had to advance, and of
 	// one that could not.
 	Served, CutOff int

@@ -21,6 +21,8 @@ func (n *node[B]) checkEvents(events []chain.Event[*block]) error {
 	}
 	for _, e := range events {
 		switch b := e.Body; {
+		case b != s.blocks[b.Hash] && s.blocks[b.Hash] != nil:
+			return s.fail(State, "it is given block %s with some of its logs missing", b)
 		case b.parent != tip || e.Parent != tip.Hash || e.Point() != b.Point():
 			return s.fail(State, "it is given block %s, which is not a child of its tip %s", b, tip)
 		case e.Irreversible(s.window) && b.depth+s.window > s.deepest:
@@ -65,8 +67,7 @@ func (n *node[B]) checkStop(why error) error {
 		return n.sim.fail(Stopping, "it can roll back to %s, which is good, and yet stops: %w", floor, why)
 	}
 	for i, l := range n.links {
-		// An endpoint may have changed while its answer was on the way.
-		if e := n.endpoints[i]; !n.forksFrom(l.last, floor) && n.sim.step-e.changedAt > 1 && !n.flaps() {
+		if e := n.endpoints[i]; !n.forksFrom(l.last, floor) && n.sim.step-e.changedAt > recheckSteps && !n.flaps() {
 			return n.sim.fail(Stopping, "%s has shown no branch without %s, and yet it stops: %w", e.name, floor, why)
 		}
 	}
@@ -116,6 +117,9 @@ func (n *node[B]) check() error {
 }
 
 func (n *node[B]) checkState() error {
+	if err := n.db.Commit(); err != nil { // as the driver does each second
+		return err
+	}
 	tip := n.tip()
 	if points := n.db.Points(); points[0] != tip.Point() || points[len(points)-1] != n.floor().Point() {
 		return n.sim.fail(State, "its Runner holds the points from %s to %s, not from %s to %s",
@@ -145,7 +149,7 @@ func (s *sim[B]) notice(f *fault, q request, got *reply) {
 	if want := honest(s.canonical, q); !same(got, &want) {
 		s.feel(f)
 	}
-	idle := (f.Kind == Garble || f.Kind == Withhold) && q.method != getBlocks
+	idle := (f.Kind == Garble || f.Kind == Withhold || f.Kind == Shorten) && q.method != getBlocks
 	if !idle && f.lastChance < s.step {
 		f.chances, f.lastChance = f.chances+1, s.step
 	}

@@ -60,6 +60,8 @@ type reply struct {
 	header   chain.Header
 	// The bodies are the blocks themselves, so a body under the wrong header shows.
 	run chain.Run[*block]
+	// wasCut says that the source had to make up for a short answer.
+	wasCut bool
 }
 
 // honest is the reply of a healthy node that has br.
@@ -83,7 +85,7 @@ func honest(br branch, q request) (r reply) {
 }
 
 func same(a, b *reply) bool {
-	return (a.err == nil) == (b.err == nil) && a.identity == b.identity && a.status == b.status && a.header == b.header &&
+	return (a.err == nil) == (b.err == nil) && a.wasCut == b.wasCut && a.identity == b.identity && a.status == b.status && a.header == b.header &&
 		a.run.Through == b.run.Through && slices.Equal(a.run.Blocks, b.run.Blocks)
 }
 
@@ -114,6 +116,10 @@ func (e *endpoint) answer(br branch, q request, window int) reply {
 		r.identity.ID = "theirs"
 	case e.has(Withhold) && q.method == getBlocks:
 		return reply{err: chain.ErrNotReady}
+	case e.has(Shorten) && q.method == getBlocks:
+		p := provider{branch: br, size: e.fault.Size}
+		r = p.fetch(q.span)
+		r.wasCut = p.cut
 	case e.has(Overclaim) && q.method == getStatus:
 		r.status.Head = chain.Point{Slot: r.status.Head.Slot + uint64(2*window)<<(e.fault.Size%20), Hash: "a block that nobody has"}
 	case e.has(Garble) && len(r.run.Blocks) > 0:

@@ -225,9 +225,11 @@ func (n *node[B]) forward(events []chain.Event[*block]) (died bool, err error) {
 	for i, e := range events {
 		step := steps.Step[B]{Kind: steps.Forward, Block: n.sim.whole(e.Body), Ahead: e.Ahead, Restored: e.Irreversible(n.sim.window)}
 		if i == len(events)-1 && n.crash == nil {
+			// As if the source went idle. The commit stays in flight beside the next blocks.
+			step.Background = n.failWrite == nil
 			return n.commit(step)
 		}
-		step.Staged = true
+		step.Staged, step.Background = true, true // only the Runner's own policy starts a commit
 		if err := n.db.Take(step); err != nil {
 			return false, err
 		}

@@ -11,6 +11,8 @@ import (
 type record struct {
 	startedAt, movedAt int
 	links              []linkRecord // one for each of its endpoints
+	// outvotedAt is the last step in which two endpoints had last shown it a dead branch.
+	outvotedAt int
 	// muteFor is for how many steps no endpoint has told it anything.
 	muteFor int
 	// sickFor is for how many steps it has reported trouble, though it was served.
@@ -45,7 +47,7 @@ func (n *node[B]) restartRecord() {
 
 // observe brings the record up to this step.
 func (n *node[B]) observe() {
-	mute := true
+	mute, dead := true, 0
 	for i, e := range n.endpoints {
 		l := &n.links[i]
 		if n.cut(i) {
@@ -54,6 +56,12 @@ func (n *node[B]) observe() {
 		l.downFor = countIf(n.cut(i) || e.down(), l.downFor)
 		l.aheadFor = countIf(!n.cut(i) && !e.mute() && !e.has(Flap) && l.last.extends(n.tip()), l.aheadFor)
 		mute = mute && (n.cut(i) || e.mute())
+		if l.last != nil && !n.sim.canonical.has(l.last.tip()) {
+			dead++
+		}
+	}
+	if dead > 1 {
+		n.outvotedAt = n.sim.step
 	}
 	n.muteFor = countIf(mute, n.muteFor)
 }
@@ -96,24 +104,20 @@ func (n *node[B]) healthySince(step int) (count int) {
 // has offered it to the follower. Two others on one dead branch are given their time to
 // advance, which takes as long again.
 func (n *node[B]) served() bool {
-	since, dead := n.sim.step-grace, 0
-	for _, l := range n.links {
-		if l.last != nil && !n.sim.canonical.has(l.last.tip()) {
-			dead++
-		}
-	}
-	if dead > 1 {
+	since := n.sim.step - grace
+	if n.outvotedAt > max(0, since) {
 		since -= grace
 	}
 	return n.sim.leadingSince <= since && n.healthySince(since) > 0
 }
 
 // hasMajority reports whether two healthy endpoints have long shown the follower a
-// chain that advances and does not fork.
+// chain that advances, and has not just forked.
 func (n *node[B]) hasMajority() bool {
 	s := n.sim
 	since := s.step - grace
-	return max(n.startedAt, s.lastFork, s.growingSince) <= since && s.step-s.grewAt <= idleSteps && n.healthySince(since) > 1
+	steady := s.growingSince <= since && s.step-s.grewAt <= idleSteps && s.step-s.lastFork > 2
+	return n.startedAt <= since && steady && n.healthySince(since) > 1
 }
 
 // flaps reports whether the follower has lately seen two branches at one address,

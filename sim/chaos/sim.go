@@ -22,6 +22,8 @@ const (
 	grace = 20
 	// reportSteps is how many steps a follower has to say that it is held back.
 	reportSteps = 10
+	// recheckSteps is how old an endpoint's word on a fork below the window can be.
+	recheckSteps = 6
 	// idleSteps is the longest pause in a chain that counts as advancing.
 	idleSteps = 5
 	// sweepSteps is how long the final sweep may take.
@@ -76,6 +78,12 @@ func (s *sim[B]) run(ctx context.Context, actions []Action) error {
 		return s.withDatabases(ctx, s.nodes, func() error { return s.play(ctx, actions) })
 	})
 	s.report.Steps, s.report.Blocks = s.step, len(s.bodies)
+	for _, n := range s.nodes {
+		if n.db != nil {
+			s.report.Overlaps += n.db.Stats.Overlaps
+			s.report.LostCommits += n.db.Stats.LostFlights
+		}
+	}
 	if err != nil && errors.Is(err, ctx.Err()) {
 		return ctx.Err()
 	}

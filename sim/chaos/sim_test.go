@@ -21,14 +21,15 @@ import (
 
 func TestSeedsPassAndEveryFaultIsFelt(t *testing.T) {
 	felt := map[chaos.Kind]int{}
-	var halts, resyncs, served, cutOff int
-	for seed := range testsize.Pick[uint64](8, 100) {
+	var halts, resyncs, served, cutOff, overlaps, lost int
+	for seed := range testsize.Pick[uint64](8, 500) {
 		r, err := chaos.Sim(t.Context(), traffic.Workload, chaos.Config{Seed: seed})
 		require.NoError(t, err, "seed %d", seed)
 		for kind, tally := range r.Faults {
 			felt[kind] += tally.Felt
 		}
 		halts, resyncs, served, cutOff = halts+r.Halts, resyncs+r.Resyncs, served+r.Served, cutOff+r.CutOff
+		overlaps, lost = overlaps+r.Overlaps, lost+r.LostCommits
 	}
 	for kind := chaos.Fork; kind < chaos.Repair; kind++ {
 		if kind != chaos.Start && kind != chaos.Reset && kind != chaos.Heal {
@@ -39,6 +40,8 @@ func TestSeedsPassAndEveryFaultIsFelt(t *testing.T) {
 	assert.Greater(t, halts, resyncs)
 	assert.Positive(t, served)
 	assert.Positive(t, cutOff)
+	assert.Positive(t, overlaps)
+	assert.Positive(t, lost)
 }
 
 func TestTheLargestFleetPasses(t *testing.T) {
