@@ -30,11 +30,10 @@ type machine[B any] interface {
 	Points() []chain.Point
 	Phase() backend.Phase
 	Window() int
-	boundTo() chain.Identity
 
 	start(ctx context.Context, w store.Writer, spill func() error) error
 	resync(ctx context.Context, spill func() error) error
-	bind(chain.Identity) error
+	bind(chain.Identity) (chain.Identity, error)
 }
 
 // A driver gives a Runner what it lacks: a clock, and a goroutine that writes each

@@ -137,11 +137,13 @@ func (f *following[B]) attempt(ctx context.Context) (again bool, err error) {
 
 // run starts the Runner, and streams until something stops it.
 func (f *following[B]) run(ctx context.Context, tip chain.Point) (own, fromSource error) {
+	var recorded chain.Identity
 	own = f.prepare("starting the backend at", tip, func(spill func() error) error {
-		if err := f.runner.start(ctx, f.writer, spill); err != nil {
-			return err
+		err := f.runner.start(ctx, f.writer, spill)
+		if err == nil {
+			recorded, err = f.runner.bind(f.chain)
 		}
-		return f.runner.bind(f.chain)
+		return err
 	})
 	// A database that opens may still fail each commit. After an outage, the follower
 	// stays unhealthy until it has committed a block or has none to commit.
@@ -150,7 +152,7 @@ func (f *following[B]) run(ctx context.Context, tip chain.Point) (own, fromSourc
 	}
 	for own == nil {
 		own, fromSource = f.stream(ctx, f.source, chain.Request{
-			Chain: f.runner.boundTo(), Points: f.runner.Points(), Window: f.runner.Window(), Sparse: f.backend.Schema().Sparse,
+			Chain: recorded, Points: f.runner.Points(), Window: f.runner.Window(), Sparse: f.backend.Schema().Sparse,
 			Until: f.Until, Confirmations: f.Confirmations, PollInterval: f.PollInterval,
 			Report: f.health.report, Observe: f.OnCall, Log: f.Log,
 		})

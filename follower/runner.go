@@ -199,20 +199,19 @@ func (r *Runner[B]) init() error {
 // Bind records which chain the database follows, or refuses with
 // [ErrWrongDatabase] if it has recorded another.
 func (r *Runner[B]) Bind(c chain.Identity) error {
-	if err := r.bind(c); err != nil || r.next.rows == nil {
+	if _, err := r.bind(c); err != nil || r.next.rows == nil {
 		return err
 	}
 	return r.Commit()
 }
 
-func (r *Runner[B]) bind(c chain.Identity) error {
+// bind is Bind without the commit. It returns the chain as the database records it.
+func (r *Runner[B]) bind(c chain.Identity) (chain.Identity, error) {
 	if r.id.Chain != (chain.Identity{}) {
-		return r.id.checkChain(c)
+		return r.id.Chain, r.id.checkChain(c)
 	}
-	return r.setIdentity(c)
+	return c, r.setIdentity(c)
 }
-
-func (r *Runner[B]) boundTo() chain.Identity { return r.id.Chain }
 
 // Tip returns the last block that was applied or staged.
 func (r *Runner[B]) Tip() chain.Point { return r.log.Tip() }
