@@ -176,9 +176,19 @@ func TestACopyIsADatabase(t *testing.T) {
 		require.Equal(t, follower.Unfinished, statusOf(t, dst).Phase)
 		tamper(t, dst, store.State, "\x00\x01stale", func([]byte) []byte { return []byte{} })
 
+		written := 0
+		dst.write = func(_ int64, b store.Batch, land func() error) error {
+			for _, w := range b[store.State] {
+				if w.Value != nil {
+					written++
+				}
+			}
+			return land()
+		}
 		at, err := follower.Copy(t.Context(), dst, src)
 		require.NoError(t, err)
 		require.Equal(t, tip, at)
+		require.Equal(t, 4+3, written, "each row once, the marker, the cursor and the identity")
 		require.Equal(t, digestOf(t, src), digestOf(t, dst))
 		copied := open(t, reopen(), 0)
 		require.NoError(t, copied.RollBack(fork))
@@ -251,4 +261,36 @@ func TestTheStartMovesOnlyBeforeTheFirstBlock(t *testing.T) {
 	require.NoError(t, follower.MoveStart(t.Context(), s, 7))
 	require.ErrorIs(t, follower.MoveStart(t.Context(), s, 8), follower.ErrWrongDatabase)
 	require.Equal(t, before, bytesOf(t, s))
+}
+
+// On a remote database, a writer that stays open keeps every other process out.
+func TestNoCallLeavesItsWriterOpen(t *testing.T) {
+	src := memory.New()
+	open(t, src, 5)
+	failing := hooked{scripted, func(string) error { return errBackend }}
+	for name, call := range map[string]func(store.Store){
+		"Follow":        func(s store.Store) { _ = follow(t, s, follower.Options{}, threeBlocks) },
+		"Reset":         func(s store.Store) { _ = follower.Reset(t.Context(), s) },
+		"MoveStart":     func(s store.Store) { _ = follower.MoveStart(t.Context(), s, 1) },
+		"Copy":          func(s store.Store) { _, _ = follower.Copy(t.Context(), s, src) },
+		"a failed Open": func(s store.Store) { _, _ = follower.Open(t.Context(), s, failing, follower.Config{}) },
+	} {
+		s := &spy{Store: memory.New()}
+		call(s)
+		require.ErrorIs(t, s.writer.Commit(store.Batch{}), store.ErrFenced, name)
+	}
+}
+
+func TestACancelledCopyStaysUnfinished(t *testing.T) {
+	src, dst := memory.New(), &spy{Store: memory.New()}
+	extend(t, open(t, src, 5), 0, "a=1")
+	ctx, cancel := context.WithCancel(t.Context())
+	dst.afterEachWrite(func() {
+		if dst.writes.Load() == 3 { // the last of the wipe
+			cancel()
+		}
+	})
+	_, err := follower.Copy(ctx, dst, src)
+	require.ErrorIs(t, err, context.Canceled)
+	require.Equal(t, follower.Unfinished, statusOf(t, dst).Phase)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -253,4 +254,53 @@ func TestOnlyARestartWaitsForItsNode(t *testing.T) {
 		require.ErrorIs(t, run(follower.Options{}, chain.Fatal(down)), down)
 		require.NoError(t, run(follower.Options{}, down))
 	})
+}
+
+func TestAGenesisRunsBesideItsCommits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var rows atomic.Int64
+		overlaps := 0
+		s := &spy{Store: memory.New(), write: func(_ int64, _ store.Batch, land func() error) error {
+			before := rows.Load()
+			time.Sleep(100 * time.Millisecond)
+			if rows.Load() > before {
+				overlaps++
+			}
+			return land()
+		}}
+		b := slowGenesis{scripted, &rows}
+		var o observer
+		options := o.options()
+		options.Memory = 40_000
+		require.NoError(t, follower.Follow(t.Context(), s, b, threeBlocks, options))
+		require.Greater(t, overlaps, 3)
+		require.Empty(t, o.log.String(), "it is long, but not stuck")
+	})
+}
+
+type slowGenesis struct {
+	backend.Backend[string]
+	rows *atomic.Int64
+}
+
+func (g slowGenesis) Genesis(_ context.Context, tx *backend.Tx) error {
+	for g.rows.Load() < 1000 {
+		time.Sleep(10 * time.Millisecond)
+		kv.Put(tx, fmt.Sprint(g.rows.Add(1)), "value")
+	}
+	return nil
+}
+
+func TestRollbacksAndWipesAreLogged(t *testing.T) {
+	var o observer
+	options, streams := o.options(), 0
+	options.Resync, options.Memory = true, 1
+	require.NoError(t, follow(t, memory.New(), options, func(_ context.Context, _ chain.Request, emit emitter) error {
+		if streams++; streams > 1 {
+			return nil
+		}
+		events := grow(chain.Point{}, 0, "a=1", "a=2", "a=3")
+		return errors.Join(emit(append(events, chain.RollBack[string](events[0].Point()))...), &chain.DeepForkError{MayResync: true})
+	}))
+	require.Regexp(t, `^.*INFO msg="rolled back" blocks=2 .*\n.*WARN msg="wiping the database to resync".*\n$`, o.log.String())
 }

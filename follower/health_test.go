@@ -161,3 +161,38 @@ func TestAFollowerWhoseCommitsKeepFailingIsNeverHealthy(t *testing.T) {
 		})
 	}
 }
+
+func TestAFollowerThatCommitsIsHealthyAgainBeforeItCatchesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var o observer
+		s := &spy{Store: memory.New(), write: func(n int64, _ store.Batch, land func() error) error {
+			if n == 1 {
+				return store.ErrUnavailable
+			}
+			return land()
+		}}
+		defer inBackground(t, func(ctx context.Context) error {
+			return follower.Follow(ctx, s, scripted, stream(func(ctx context.Context, req chain.Request, emit emitter) error {
+				req.Report(chain.Health{Head: 100})
+				time.Sleep(10 * time.Second)
+				_ = threeBlocks(ctx, req, emit)
+				<-ctx.Done()
+				return ctx.Err()
+			}), o.options())
+		})()
+		require.ErrorIs(t, o.after(9*time.Second).Err, store.ErrUnavailable)
+		require.Equal(t, chain.Health{Head: 100}, o.after(3*time.Second))
+	})
+}
+
+func TestAStandbyIsHealthyAsSoonAsItTakesOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var o observer
+		require.NoError(t, follow(t, leased{memory.New(), time.Now().Add(time.Minute)}, o.options(), func(_ context.Context, req chain.Request, _ emitter) error {
+			req.Report(chain.Health{Head: 100})
+			require.Equal(t, chain.Health{Head: 100}, o.after(0))
+			return nil
+		}))
+		require.Regexp(t, `^.*WARN msg="standing by".*\n.*INFO msg="no longer standing by"\n$`, o.log.String())
+	})
+}

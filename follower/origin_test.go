@@ -182,3 +182,12 @@ func TestAResyncKeepsTheIdentityThroughAKillAtAnyStep(t *testing.T) {
 		require.Len(t, stateOf(t, open(t, s, 0)), 51)
 	}
 }
+
+func TestAForkAfterABackendsErrorWipesNothing(t *testing.T) {
+	s := memory.New()
+	require.ErrorIs(t, followBriefly(t, s, scripted, stream(func(_ context.Context, _ chain.Request, emit emitter) error {
+		_ = emit(grow(chain.Point{}, 0, "a=1", "fail")...)
+		return &chain.DeepForkError{MayResync: true}
+	})), errBackend)
+	require.Equal(t, uint64(1), statusOf(t, s).Tip.Slot)
+}

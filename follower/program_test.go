@@ -3,6 +3,7 @@ package follower_test
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -42,6 +43,10 @@ func (o totaller) Follow(tx *backend.Tx, b chain.Block[string]) ([]byte, error) 
 func (o totaller) ApplyInverse(tx *backend.Tx, inverse []byte) error {
 	tx.SetMeta("note", "from a scratch transaction")
 	switch body := string(inverse); {
+	case strings.Contains(body, "lots"): // the lowest key is the one to report
+		totals.Put(tx, "a", 0)
+		totals.Put(tx, "z", 0)
+		return nil
 	case strings.Contains(body, "wrong"):
 		return nil
 	case strings.Contains(body, "stray"):
@@ -76,9 +81,10 @@ func TestComposedInversesAreUndoneInReverse(t *testing.T) {
 
 	before := bytesOf(t, s)
 	for body, want := range map[string]string{
-		"n+x wrong": `backend totals: ApplyInverse does not take back what Follow did: it leaves key "n" of table totals 17, which was 10`,
-		"n+x stray": `it leaves key "stray" of table totals 0, which was absent`,
-		"n+x crash": "the backend panicked",
+		"n+x wrong":      `backend totals: ApplyInverse does not take back what Follow did: it leaves key "n" of table totals 17, which was 10`,
+		"n+x stray":      `it leaves key "stray" of table totals 0, which was absent`,
+		"n+x wrong lots": `it leaves key "a" of table totals 0, which was absent`,
+		"n+x crash":      "the backend panicked",
 	} {
 		err := r.Apply(grow(r.Tip(), 0, body)...)
 		require.ErrorIs(t, err, rollback.ErrWrongInverse)
@@ -265,4 +271,39 @@ func TestComposedBackendsCannotSetTheSameMetadata(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, map[string]string{"own": "second", "note": "second"}, history[0].Meta)
 	}
+}
+
+// A hoarder keeps what it is given.
+type hoarder struct {
+	backend.Backend[string]
+	kept *[]backend.Reader
+}
+
+func (h hoarder) keep(r backend.Reader) error {
+	*h.kept = append(*h.kept, r)
+	return nil
+}
+
+func (h hoarder) Genesis(_ context.Context, tx *backend.Tx) error     { return h.keep(tx) }
+func (h hoarder) Init(v *backend.View, _ backend.Phase) error         { return h.keep(v) }
+func (h hoarder) Restore(tx *backend.Tx, _ chain.Block[string]) error { return h.keep(tx) }
+func (h hoarder) ApplyInverse(tx *backend.Tx, _ []byte) error         { return h.keep(tx) }
+func (h hoarder) Follow(tx *backend.Tx, _ chain.Block[string]) ([]byte, error) {
+	return nil, h.keep(tx)
+}
+
+func TestATxOrViewEndsWithItsCall(t *testing.T) {
+	h := hoarder{scripted, new([]backend.Reader)}
+	ended := func(err error) {
+		require.NoError(t, err)
+		for _, r := range *h.kept {
+			require.PanicsWithValue(t, "chainfollow: a Tx or View was used after the call that it was given to returned", func() { kv.Get(r, "a") })
+		}
+	}
+	r, err := follower.Open(t.Context(), memory.New(), h, follower.Config{})
+	ended(err)
+	ended(r.Apply(grow(r.Tip(), deep, "")...))
+	ended(r.Apply(grow(r.Tip(), 0, "")...))
+	ended(r.View(func(v *backend.View) error { return h.keep(v) }))
+	require.False(t, reflect.TypeFor[*backend.View]().ConvertibleTo(reflect.TypeFor[*backend.Tx]()))
 }

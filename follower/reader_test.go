@@ -19,6 +19,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/rollback"
+	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/memory"
 )
 
@@ -336,4 +337,65 @@ func TestAViewAtTheFinalizedBlock(t *testing.T) {
 		add(31+slot, 0)
 	}
 	expect(21, "", rollback.ErrTooDeep)
+}
+
+func TestViewsOfOneEarlierBlockShareTheirWork(t *testing.T) {
+	inverses := 0
+	r, err := follower.Open(t.Context(), memory.New(), hooked{scripted, func(method string) error {
+		if method == "ApplyInverse" {
+			inverses++
+		}
+		return nil
+	}}, follower.Config{})
+	require.NoError(t, err)
+	extend(t, r, deep, "a=0 b=0")
+	extend(t, r, 0, slices.Repeat([]string{"a+1"}, 9)...)
+	cost := func(depth int) int {
+		inverses = 0
+		require.NoError(t, r.Reader().ViewAt(follower.AtDepth(depth), func(v *backend.View) error {
+			require.Equal(t, rows{"a": "0" + strings.Repeat("1", 9-depth), "b": "0"}, rowsOf(v))
+			return nil
+		}))
+		return inverses
+	}
+	for depth := 1; depth <= 9; depth++ {
+		require.Equal(t, depth, cost(depth))
+	}
+	require.Zero(t, cost(2)+cost(9))
+	require.Equal(t, 1, cost(1), "only the latest eight are kept")
+}
+
+func TestAWatcherWaitsThroughAWipe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &spy{Store: memory.New()}
+		r := open(t, s, 5)
+		extend(t, r, 0, "")
+		live := watch(t, r.Reader())
+		require.Equal(t, "R1", live())
+		s.afterEachWrite(func() { time.Sleep(time.Second) }) // virtual
+		require.NoError(t, r.Armageddon(t.Context()))
+		require.Equal(t, "R0", live())
+	})
+}
+
+func TestAWatcherStopsAtItsFirstErrorAndResumesOnlyInTheWindow(t *testing.T) {
+	r := open(t, memory.New(), 2)
+	first := extend(t, r, 0, "")
+	extend(t, r, 0, "", "", "")
+	calls := 0
+	fail := func(follower.Change) error {
+		calls++
+		return errBackend
+	}
+	require.ErrorIs(t, r.Reader().Watch(t.Context(), []chain.Point{first}, fail), rollback.ErrTooDeep)
+	require.ErrorIs(t, r.Reader().Watch(t.Context(), r.Points()[2:], fail), errBackend)
+	require.Equal(t, 1, calls)
+}
+
+func TestAViewAtADamagedPointSaysSo(t *testing.T) {
+	s := &spy{Store: memory.New()}
+	r := open(t, s, 5)
+	extend(t, r, 0, "", "", "")
+	change(t, s.writer, store.Inverse, "p\x00\x00\x00\x00\x00\x00\x00\x01", flipByte(0))
+	require.ErrorContains(t, r.Reader().ViewAt(follower.AtPoint(r.Points()[2]), nil), "the record is damaged")
 }

@@ -1,10 +1,16 @@
 package cometindex_test
 
 import (
+	"context"
 	"fmt"
+	"log"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/backend/cometindex"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/cometbft"
+	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/store/memory"
 )
 
 func ExampleByEvent() {
@@ -23,5 +29,18 @@ func ExampleByEvent() {
 			}
 		}
 	}
-	_ = printReceived // call it with a view of the follower's
+
+	runner, err := follower.Open(context.Background(), memory.New(), cometindex.New(), follower.Config{})
+	if err != nil {
+		log.Panic(err)
+	}
+	transfer := cometbft.Event{Type: "transfer", Attributes: []cometbft.Attribute{{Key: "recipient", Value: "bob"}}}
+	body := cometbft.Block{Txs: []cometbft.Tx{{Hash: "\xab\xcd", Result: cometbft.Result{Events: []cometbft.Event{transfer}}}}}
+	if err := runner.Apply(chain.Forward(chain.Block[cometbft.Block]{Slot: 7, Hash: "7", Body: body}, "", 0)); err != nil {
+		log.Panic(err)
+	}
+	if err := runner.View(func(view *backend.View) error { return printReceived(view, "bob") }); err != nil {
+		log.Panic(err)
+	}
+	// Output: 7 abcd true
 }
