@@ -267,6 +267,17 @@ func TestDamagedFilesOfOurOwn(t *testing.T) {
 	})
 }
 
+func TestReceiptEmptiedUnderAWriterIsWrittenAgain(t *testing.T) {
+	eachEngine(t, func(t *testing.T, dir string) {
+		_, w := write(t, dir)
+		require.NoError(t, os.Truncate(filepath.Join(dir, "chainfollow.commit"), 0))
+		commitBlocks(t, w, 1, small)
+		_, warnings, err := look(t, crashed(t, dir), store.Read)
+		require.NoError(t, err)
+		assert.Empty(t, warnings)
+	})
+}
+
 func TestFolderRemovedOrReplacedUnderAWriter(t *testing.T) {
 	eachEngine(t, func(t *testing.T, dir string) {
 		other := crashed(t, dir)
@@ -274,7 +285,7 @@ func TestFolderRemovedOrReplacedUnderAWriter(t *testing.T) {
 		commitBlocks(t, w, 1, large, large, large, large, large)
 		require.NoError(t, s.Close())
 
-		for name, next := range map[string]store.Batch{"idle": {}, "busy": batch(4)} {
+		for name, next := range map[string]store.Batch{"idle": {}, "small": batch(1), "large": batch(4)} {
 			for _, replaced := range []bool{false, true} {
 				dir := crashed(t, dir)
 				s, err := store.Open(t.Context(), dir, store.ReadWrite, engines...)
@@ -290,7 +301,9 @@ func TestFolderRemovedOrReplacedUnderAWriter(t *testing.T) {
 					require.NoError(t, os.CopyFS(dir, os.DirFS(other)))
 					before = contents(t, dir)
 				}
-				assert.ErrorContains(t, w.Commit(next), "removed, moved or replaced", name)
+				require.EventuallyWithT(t, func(c *assert.CollectT) {
+					assert.ErrorContains(c, w.Commit(next), "removed, moved or replaced")
+				}, patience, poll, name)
 				assert.ErrorContains(t, s.Close(), "removed, moved or replaced", name)
 				if replaced {
 					assert.True(t, maps.Equal(before, contents(t, dir)), "the database that took its place must be left alone")

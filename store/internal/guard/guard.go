@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -28,7 +29,7 @@ type DB interface {
 type Writer interface {
 	View
 	// Check fails if the writer has lost its folder or its lease. It comes before
-	// each write, and must be quick.
+	// a write, unless it has just passed.
 	Check() error
 	Commit(b store.Batch, label string) error
 	Clear(ctx context.Context, c store.Column, r store.Range) error
@@ -67,6 +68,7 @@ type guard struct {
 
 	writing sync.Mutex    // held by a write, and to fence a writer; taken before root
 	epoch   atomic.Uint64 // of the newest writer
+	checked time.Time     // when a writer last passed its Check
 	failure error         // of a commit, after which the engine's memory and disk may differ
 }
 
@@ -155,10 +157,10 @@ func (w *writer) CommitAs(b store.Batch, label string) error {
 	if err := b.Validate(); err != nil {
 		return err
 	}
-	return w.write(func() error {
-		if len(b[store.State])+len(b[store.Inverse]) == 0 {
-			return nil
-		}
+	if len(b[store.State])+len(b[store.Inverse]) == 0 {
+		return w.write(0, func() error { return nil })
+	}
+	return w.write(checkLasts, func() error {
 		if err := w.bare.Commit(b, label); err != nil {
 			w.guard.failure = Explain(err)
 		}
@@ -170,7 +172,7 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 	if err := cmp.Or(c.Validate(), ctx.Err()); err != nil {
 		return err
 	}
-	return w.write(func() error {
+	return w.write(0, func() error {
 		// Clearing costs syncs and a compaction, which an empty range can do without.
 		if found, err := FirstRows(w.bare, c, r, 1); len(found) == 0 || err != nil {
 			return err
@@ -201,7 +203,12 @@ func (w *writer) Close() error {
 	return nil
 }
 
-func (w *writer) write(do func() error) error {
+// Commits that follow each other this closely share a Check, which costs a few
+// percent of a small one.
+const checkLasts = 10 * time.Millisecond
+
+// write calls do, if the writer has passed a Check no longer ago than maxAge.
+func (w *writer) write(maxAge time.Duration, do func() error) error {
 	g := w.guard
 	g.writing.Lock()
 	defer g.writing.Unlock()
@@ -215,8 +222,11 @@ func (w *writer) write(do func() error) error {
 	case g.failure != nil:
 		return g.failure
 	}
-	if g.failure = w.bare.Check(); g.failure != nil {
-		return g.failure
+	if time.Since(g.checked) >= maxAge {
+		if g.failure = w.bare.Check(); g.failure != nil {
+			return g.failure
+		}
+		g.checked = time.Now()
 	}
 	return do()
 }

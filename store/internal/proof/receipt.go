@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"github.com/chainfollow/chainfollow/store/internal/files"
@@ -22,9 +23,17 @@ import (
 // It is overwritten after each commit, so it is never ahead of the database. It is
 // not synced, which would double the cost of a commit, so after a power loss it
 // may be behind. Its fixed size fits one sector, and needs no room on a full disk.
-type receipt struct{ file *os.File }
+type receipt struct {
+	file *os.File
+	// mapped is the file as memory, if the system allows. Even one more system call
+	// shows in the time of a small commit.
+	mapped []byte
+}
 
-const paddedMark = countsSize + maxLabel
+const (
+	paddedMark  = countsSize + maxLabel
+	receiptSize = paddedMark + 4
+)
 
 // readReceipt reports false for a file that is missing or damaged.
 func readReceipt(dir string) (mark, bool, error) {
@@ -32,7 +41,7 @@ func readReceipt(dir string) (mark, bool, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return mark{}, false, err
 	}
-	if len(b) < paddedMark+4 || binary.BigEndian.Uint32(b[paddedMark:]) != crc32.ChecksumIEEE(b[:paddedMark]) {
+	if len(b) < receiptSize || binary.BigEndian.Uint32(b[paddedMark:]) != crc32.ChecksumIEEE(b[:paddedMark]) {
 		return mark{}, false, nil
 	}
 	m, ok := decodeMark(b[:countsSize+len(bytes.TrimRight(b[countsSize:paddedMark], "\x00"))])
@@ -69,21 +78,22 @@ func checkReceipt(log *slog.Logger, dir string, found mark) error {
 // keepReceipt opens the receipt for writing, and sets it to m.
 func keepReceipt(dir string, m mark) (*receipt, error) {
 	path := filepath.Join(dir, files.Receipt)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o644)
 	if err != nil {
 		return nil, err
 	}
-	r := &receipt{file}
+	r := &receipt{file: file}
 	before, err := file.Stat()
 	if err == nil {
 		err = r.write(m)
 	}
-	if err == nil && before.Size() < int64(paddedMark) {
+	if err == nil && before.Size() < int64(receiptSize) {
 		err = files.Sync(path, dir) // or a power loss could look like damage
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	r.mapped = mapFile(file, receiptSize)
 	return r, nil
 }
 
@@ -91,14 +101,27 @@ func (r *receipt) write(m mark) error {
 	if r == nil {
 		return nil
 	}
-	b := m.appendTo(make([]byte, 0, paddedMark+4))[:paddedMark]
-	_, err := r.file.WriteAt(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), 0)
+	b := m.appendTo(make([]byte, 0, receiptSize))[:paddedMark]
+	b = binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
+	if r.mapped != nil && copied(r.mapped, b) {
+		return nil
+	}
+	_, err := r.file.WriteAt(b, 0)
 	return err
+}
+
+// copied reports false where copy would crash: if the mapped file has been
+// emptied, or its disk fails.
+func copied(mapped, b []byte) (ok bool) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() { ok = recover() == nil }()
+	copy(mapped, b)
+	return true
 }
 
 func (r *receipt) close() error {
 	if r == nil {
 		return nil
 	}
-	return r.file.Close()
+	return errors.Join(unmap(r.mapped), r.file.Close())
 }
