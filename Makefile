@@ -2,12 +2,13 @@
 
 ROCKSDB := $(CURDIR)/scripts/with-rocksdb
 ENGINES := $(ROCKSDB) $(CURDIR)/scripts/with-postgres
+NODES   := $(ENGINES) $(CURDIR)/scripts/with-evm-nodes
 LINTER  := $(ROCKSDB) $(CURDIR)/scripts/with-linter
 
 # The packages that share memory between goroutines. The race detector compiles
 # all that they import once more, so this pass leaves RocksDB out: what guards it
 # is the code that guards the other embedded engines.
-CONCURRENT := ./store ./store/memory ./store/postgres ./chain ./follower/... ./cli/...
+CONCURRENT := ./store ./store/memory ./store/pebble ./store/postgres ./chain ./chain/jsonrpc ./follower/... ./cli/...
 
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
@@ -23,13 +24,13 @@ demo: build
 # The tests in e2e build programs as they run, which the test cache cannot see.
 test:
 	$(ENGINES) go test ./...
-	$(ENGINES) go test -C e2e -count=1 ./...
+	$(NODES) go test -C e2e -count=1 ./...
 	$(ENGINES) go test -race -tags= $(CONCURRENT)
 
 test-long: export CHAINFOLLOW_LONG := 1
 test-long:
 	$(ENGINES) go test -timeout 3h -p 1 ./...
-	$(ENGINES) go test -C e2e -count=1 -timeout 3h -p 1 ./... github.com/chainfollow/chainfollow/sim/devnet
+	$(NODES) go test -C e2e -count=1 -timeout 3h -p 1 ./... github.com/chainfollow/chainfollow/sim/devnet
 	CHAINFOLLOW_LONG= $(ENGINES) go test -race -timeout 1h ./store/... ./chain/... ./follower/... ./cli/...
 
 test-release:

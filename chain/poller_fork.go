@@ -95,7 +95,7 @@ func (p *Poller[B]) pickSearched() bool {
 	searched := leader
 	for _, e := range p.endpoints {
 		// The leader may have failed at this very search, because of what it has pruned.
-		if searched.err != nil && e.err == nil && !e.deepFork.found && p.sharedEnd(e, leader) > p.after(p.trail.Tip()) {
+		if e.up && e.failures < searched.failures && !e.deepFork.found && p.sharedEnd(e, leader) > p.after(p.trail.Tip()) {
 			searched = e
 		}
 	}

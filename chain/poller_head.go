@@ -74,7 +74,7 @@ func (p *Poller[B]) pollDue(e *endpoint) bool {
 		return true
 	case !e.up:
 		return p.due(e.pollAt)
-	case end > requested && end-requested > uint64(p.req.Window):
+	case p.choice.leader != nil && end > requested && end-requested > uint64(p.req.Window):
 		// Far from the head, a provider's allowance is better spent on blocks.
 		return p.due(e.pollAt + 9*interval)
 	case e.woken && (end <= requested || p.choice.leader == nil):

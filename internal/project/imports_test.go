@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,6 +81,21 @@ func TestPackagesImportOnlyFromBelow(t *testing.T) {
 	})
 }
 
+func TestTheRunnerHasNoClockOrGoroutine(t *testing.T) {
+	// These files of package follower are the driver and the Reader.
+	around := regexp.MustCompile(`^follower/(follow|driver|health|reader|past|watch)\.go$`)
+	runner := regexp.MustCompile(`^(follower|rollback|internal/core/state)/`)
+	files := 0
+	eachSourceFile(t, func(path string, file *ast.File) {
+		if runner.MatchString(path) && !around.MatchString(path) {
+			files++
+			assert.NotContains(t, importsOf(file), "time", path)
+			assertSynchronous(t, path, file)
+		}
+	})
+	assert.Positive(t, files)
+}
+
 func TestThePollerHasNoClockOrGoroutine(t *testing.T) {
 	files := 0
 	eachSourceFile(t, func(path string, file *ast.File) {
@@ -87,16 +103,21 @@ func TestThePollerHasNoClockOrGoroutine(t *testing.T) {
 			return
 		}
 		files++
-		assert.NotContains(t, importsOf(file), "sync", path)
-		for node := range ast.Preorder(file) {
-			_, starts := node.(*ast.GoStmt)
-			assert.False(t, starts, "%s starts a goroutine", path)
-			if call, ok := node.(*ast.CallExpr); ok {
-				assert.NotEqual(t, "time", qualifierOf(call.Fun), "%s calls package time", path)
-			}
-		}
+		assertSynchronous(t, path, file)
 	})
 	assert.Positive(t, files)
+}
+
+func assertSynchronous(t *testing.T, path string, file *ast.File) {
+	assert.NotContains(t, importsOf(file), "sync", path)
+	assert.NotContains(t, importsOf(file), "sync/atomic", path)
+	for node := range ast.Preorder(file) {
+		_, starts := node.(*ast.GoStmt)
+		assert.False(t, starts, "%s starts a goroutine", path)
+		if call, ok := node.(*ast.CallExpr); ok {
+			assert.NotEqual(t, "time", qualifierOf(call.Fun), "%s calls package time", path)
+		}
+	}
 }
 
 // qualifierOf returns x for x.y, and otherwise nothing.

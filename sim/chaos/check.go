@@ -39,11 +39,10 @@ func (n *node[B]) checkRollBack(to *block) error {
 		return s.fail(Fallback, "it is told to roll back from %s to a point that is not below that in its window", tip)
 	}
 	lost := tip.ancestor(to.depth + 1)
-	forks := slices.DeleteFunc(slices.Clone(n.shown), func(br branch) bool { return !n.forksFrom(br, lost) })
-	longer := slices.ContainsFunc(forks, func(br branch) bool { return br.tip().Slot > tip.Slot })
+	longer := slices.ContainsFunc(n.shown, func(br branch) bool { return n.forksFrom(br, tip) && br.tip().Slot > tip.Slot })
 	unheard := slices.IndexFunc(n.links, func(l linkRecord) bool { return l.downFor > 2*int(callTimeout/stepTime) && !n.forksFrom(l.last, tip) })
 	switch {
-	case len(forks) == 0:
+	case !slices.ContainsFunc(n.shown, func(br branch) bool { return n.forksFrom(br, lost) }):
 		return s.fail(Fallback, "it gives up block %s, though no endpoint has shown a branch without it", lost)
 	case n.knowsBetter(lost):
 		return s.fail(Fallback, "it gives up block %s for a stale branch, though a healthy endpoint is further on", lost)
@@ -88,7 +87,7 @@ func (n *node[B]) check() error {
 		return nil
 	}
 	health, _ := n.poller.Health()
-	behind := slices.IndexFunc(n.links, func(l linkRecord) bool { return l.aheadFor > reportSteps && l.last.extends(n.tip()) })
+	behind := slices.IndexFunc(n.links, func(l linkRecord) bool { return l.aheadFor > reportSteps && l.polled.extends(n.tip()) })
 	switch sick := health.Err; {
 	case behind >= 0 && s.step-n.movedAt > reportSteps && (sick == nil || !n.warned):
 		return s.fail(Health, "it has stayed at %s for %d steps while %s was ahead, and has not said why", n.tip(), reportSteps, n.endpoints[behind].name)

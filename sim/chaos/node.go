@@ -187,6 +187,9 @@ func (n *node[B]) ask(i int, q request) (r reply) {
 	if r.err == nil && q.method != getIdentity {
 		n.show(i, br)
 	}
+	if r.err == nil && q.method == getStatus {
+		n.links[i].polled = br
+	}
 	return r
 }
 

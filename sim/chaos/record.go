@@ -31,17 +31,18 @@ type linkRecord struct {
 	linkedSince int
 	// downFor is for how many steps it has not answered.
 	downFor int
-	// aheadFor is for how many steps it has answered with a chain that goes beyond the
+	// aheadFor is for how many steps it has shown a head that goes beyond the
 	// follower's tip.
 	aheadFor int
 	// last is the branch that it last answered from during this stream, or nil.
-	last branch
+	// Polled is the one that it last gave its status from.
+	last, polled branch
 }
 
 func (n *node[B]) restartRecord() {
 	n.startedAt, n.movedAt, n.sickFor, n.shown, n.warned, n.changed = n.sim.step, n.sim.step, 0, nil, false, true
 	for i := range n.links {
-		n.links[i].last = nil
+		n.links[i].last, n.links[i].polled = nil, nil
 	}
 }
 
@@ -54,7 +55,7 @@ func (n *node[B]) observe() {
 			l.linkedSince = n.sim.step + 1
 		}
 		l.downFor = countIf(n.cut(i) || e.down(), l.downFor)
-		l.aheadFor = countIf(!n.cut(i) && !e.mute() && !e.has(Flap) && l.last.extends(n.tip()), l.aheadFor)
+		l.aheadFor = countIf(!n.cut(i) && !e.mute() && !e.has(Flap) && l.polled.extends(n.tip()), l.aheadFor)
 		mute = mute && (n.cut(i) || e.mute())
 		if l.last != nil && !n.sim.canonical.has(l.last.tip()) {
 			dead++
