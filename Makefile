@@ -13,7 +13,7 @@ CONCURRENT := ./store ./store/memory ./store/pebble ./store/postgres ./chain ./c
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 
-.PHONY: build demo test test-long test-release lint bench bench-full dist
+.PHONY: build demo test test-long test-release proof lint bench bench-full dist
 
 build:
 	$(ROCKSDB) go build -ldflags='-X main.version=$(VERSION)' -o bin/chainfollow ./cmd/chainfollow
@@ -35,6 +35,9 @@ test-long:
 
 test-release:
 	scripts/check-release
+
+proof:
+	scripts/with-lean scripts/check-proof
 
 lint:
 	$(LINTER) golangci-lint run --allow-serial-runners ./...
