@@ -4,9 +4,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math/big"
-	"strings"
 
-	"golang.org/x/crypto/sha3"
+	"github.com/chainfollow/chainfollow/chain/evm/solidity"
 )
 
 // An Address names an account or a contract. It is written as lower-case
@@ -50,10 +49,20 @@ type Word [32]byte
 type Hash = Word
 
 // Topic returns the first topic of the event with the given signature, such as
-// "Transfer(address,address,uint256)". A signature lists types only, in their
-// full names: no parameter names, no "indexed", and "uint256" for "uint".
+// "Transfer(address,address,uint256)" or the event's declaration in Solidity. It
+// panics on text that [solidity.Parse] refuses, since its hash would match no
+// log, and on an anonymous event, which has no such topic.
 func Topic(signature string) Word {
-	return keccak([]byte(strings.Join(strings.Fields(signature), "")))
+	s, err := solidity.Parse(signature)
+	switch {
+	case err != nil:
+		panic(fmt.Errorf("evm.Topic: %w", err))
+	case s.Anonymous:
+		panic(fmt.Errorf("evm.Topic: the logs of %s do not start with its hash", s))
+	case s.Keyword != solidity.Event && s.Keyword != solidity.Unstated:
+		panic(fmt.Errorf("evm.Topic: %s is not an event", s))
+	}
+	return s.Hash()
 }
 
 // Address returns the address in the word's last 20 bytes.
@@ -74,10 +83,24 @@ func (w *Word) UnmarshalText(text []byte) error { return parseFixed("a word", w[
 // hexadecimal after "0x".
 type Data []byte
 
-// Input returns the data of a call to the function with the given signature,
-// such as "balanceOf(address)", whose arguments each take one word.
+// Input returns the data of a call to the function with the given signature, such
+// as "balanceOf(address)", from the words of its arguments. Without any, it
+// returns the selector. Package abi encodes arguments of every type.
+//
+// It panics on a signature that is not valid, and on a wrong number of words.
 func Input(signature string, args ...Word) Data {
-	selector := Topic(signature)
+	s, err := solidity.Parse(signature)
+	if err != nil {
+		panic(fmt.Errorf("evm.Input: %w", err))
+	}
+	all := solidity.Type{Kind: solidity.Tuple, Fields: s.Inputs}
+	switch words := all.MinSize() / solidity.WordSize; {
+	case s.Keyword == solidity.Event:
+		panic(fmt.Errorf("evm.Input: %s is not a function", s))
+	case len(args) > 0 && len(args) != words && !all.IsDynamic():
+		panic(fmt.Errorf("evm.Input: the arguments of %s take %d words, not %d", s, words, len(args)))
+	}
+	selector := s.Hash()
 	input := Data(selector[:4])
 	for _, arg := range args {
 		input = append(input, arg[:]...)
@@ -108,11 +131,7 @@ func (d *Data) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func keccak(data []byte) Word {
-	h := sha3.NewLegacyKeccak256()
-	h.Write(data)
-	return Word(h.Sum(nil))
-}
+func keccak(data []byte) Word { return solidity.Keccak(data) }
 
 func appendHex(dst, raw []byte) []byte { return hex.AppendEncode(append(dst, "0x"...), raw) }
 
