@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -22,7 +21,8 @@ import (
 // An app is one run of a Program.
 type app struct {
 	Program
-	indexers []indexer
+	indexers indexers
+	ownFlags *pflag.FlagSet // of all the indexers
 	// endless says that the command has no job to finish: a signal is how it ends.
 	endless atomic.Bool
 
@@ -34,33 +34,8 @@ type app struct {
 	log     *slog.Logger
 
 	// The flags of the commands that have a source.
-	kind string
-	node nodeFlags
-}
-
-// describeIndexers checks the Program, and fills a.indexers.
-func (a *app) describeIndexers() error {
-	if a.Name == "" || len(a.Engines) == 0 || len(a.Indexers) == 0 {
-		return errors.New("a Program needs a Name, an engine and an indexer")
-	}
-	for _, x := range a.Indexers {
-		described, err := x.describe()
-		if err != nil {
-			return err
-		}
-		if len(a.Indexers) > 1 && (described.chain == "" || slices.Contains(a.kinds(), described.chain)) {
-			return errors.New("each of a Program's indexers needs a Chain of its own")
-		}
-		a.indexers = append(a.indexers, described)
-	}
-	return nil
-}
-
-func (a *app) kinds() (kinds []string) {
-	for _, x := range a.indexers {
-		kinds = append(kinds, x.chain)
-	}
-	return kinds
+	kind, backend string
+	node          nodeFlags
 }
 
 // onDatabase completes a command that has --db, logs, and takes flags from the
@@ -93,9 +68,7 @@ func (a *app) onDatabase(cmd *cobra.Command, run func(ctx context.Context, args 
 
 // withSource adds the flags of a command that talks to the chain.
 func (a *app) withSource(cmd *cobra.Command) {
-	for _, x := range a.indexers {
-		x.flags.VisitAll(cmd.Flags().AddFlag)
-	}
+	a.ownFlags.VisitAll(cmd.Flags().AddFlag)
 	if slices.ContainsFunc(a.indexers, func(x indexer) bool { return x.rpc }) {
 		a.node.declare(cmd.Flags())
 	}
@@ -110,18 +83,8 @@ func (a *app) newJob(stored follower.Identity, start uint64) (job, error) {
 		}
 		stored.Chain.Start = start
 	}
-	setup := Setup{From: start, Stored: stored, Given: a.flags.Changed}
-	x, err := a.pick(setup)
-	if err != nil {
-		return nil, err
-	}
-	for _, other := range a.indexers {
-		other.flags.VisitAll(func(f *pflag.Flag) {
-			if f.Changed && other.chain != x.chain {
-				err = otherKind(f.Name, other.chain, x.chain)
-			}
-		})
-	}
+	setup := Setup{From: start, Stored: stored, Given: a.flags.Changed, Log: a.log}
+	x, err := a.choose(setup)
 	if err != nil {
 		return nil, err
 	}
@@ -149,22 +112,4 @@ func otherKind(flag, flagKind, kind string) error {
 
 func contradiction(flag, fact string) error {
 	return fmt.Errorf("--%s contradicts the database, which %s: leave the flag out, or name a new database", flag, fact)
-}
-
-func (a *app) pick(s Setup) (indexer, error) {
-	for _, x := range a.indexers {
-		if len(a.indexers) == 1 || x.chain == s.Stored.Chain.Kind || x.chain == a.kind {
-			return x, nil
-		}
-	}
-	if s.Stored.Backend.Name == "" {
-		return indexer{}, fmt.Errorf("a new database needs --chain, which is %s", alternatives(a.kinds()))
-	}
-	// A database that was stopped before its first block may know only its backend.
-	for _, x := range a.indexers {
-		if j, err := x.build(s); err == nil && j.schema().Name == s.Stored.Backend.Name {
-			return x, nil
-		}
-	}
-	return indexer{}, fmt.Errorf("the database has backend %q, which %s lacks: use the program that made it", s.Stored.Backend.Name, a.Name)
 }

@@ -42,15 +42,13 @@ func (a *app) follow() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "follow",
 		Short: "Keep a database equal to the chain, and make it if there is none",
-		Long: `A database records its engine, chain, first slot and window, so a later run needs
-only --db and the nodes. Stop it at any moment: the next run goes on from there.`,
+		Long: `A database records its engine, chain, backend, first slot and window, so a later run
+needs only --db and the nodes. Stop it at any moment: the next run goes on from there.`,
 		Example: first + a.exampleRPC() + " --db data\n  $0 follow" + a.exampleRPC() + " --db data --listen 8080\n" +
 			"  $0 follow" + a.exampleRPC() + " --db data --until head",
 	}
 	f := cmd.Flags()
-	if len(a.indexers) > 1 {
-		choiceFlag(cmd, &a.kind, "chain", "`kind` of chain, for a new database", a.kinds()...)
-	}
+	a.choiceFlags(cmd)
 	a.engineFlag(cmd, &c.engine, "`engine` of a new database, by default the first that is built in")
 	c.from.declare(f, "from", "first `slot` of a new database, or \"head\" for the newest (default: the chain's first)",
 		"a whole number, 0 or more, or head", "head")

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"log/slog"
 
 	"github.com/spf13/pflag"
 
@@ -17,6 +19,10 @@ type Index[B any] struct {
 	// Chain is the [chain.Identity.Kind] of the source, and the value of --chain
 	// that picks this index. A program's only index can leave it out.
 	Chain string
+	// Name is the [backend.Schema.Name] of what NewBackend returns, and the value of
+	// --backend that picks this index. It is needed only with NewBackend, and only
+	// if the Program has several indexers for the Chain. The first is the default.
+	Name string
 	// Source returns the source for follow and verify.
 	Source func(Setup) (chain.Source[B], error)
 	// Backend is one that has no settings.
@@ -24,7 +30,8 @@ type Index[B any] struct {
 	// NewBackend returns one that has. Where a flag was not given, it takes the
 	// value from the stored settings; a backend that differs from them is refused.
 	NewBackend func(Setup) (backend.Backend[B], error)
-	// Flags declares flags of your own, for follow and verify.
+	// Flags declares flags of your own, for follow and verify. For a new database,
+	// giving one picks this index, or the first of those that declare it.
 	Flags func(*pflag.FlagSet)
 	// Routes are added to the HTTP API.
 	Routes []api.Route
@@ -44,6 +51,8 @@ type Setup struct {
 	Stored follower.Identity
 	// Given reports whether the command line or the environment set a flag.
 	Given func(flag string) bool
+	// Log is the command's.
+	Log *slog.Logger
 }
 
 // An Indexer is an [Index] of any type of block.
@@ -54,6 +63,7 @@ type Indexer interface {
 // An indexer is an Index without the type of its blocks.
 type indexer struct {
 	chain string
+	name  string // empty if only building the backend tells it
 	rpc   bool
 	flags *pflag.FlagSet
 	build func(Setup) (job, error)
@@ -63,11 +73,14 @@ func (x Index[B]) describe() (indexer, error) {
 	if x.Source == nil || (x.Backend == nil) == (x.NewBackend == nil) {
 		return indexer{}, errors.New("an Index needs a Source, and either a Backend or a NewBackend")
 	}
+	if x.Name == "" && x.Backend != nil {
+		x.Name = x.Backend.Schema().Name
+	}
 	flags := pflag.NewFlagSet(x.Chain, pflag.ContinueOnError)
 	if x.Flags != nil {
 		x.Flags(flags)
 	}
-	return indexer{chain: x.Chain, rpc: !x.NoRPC, flags: flags, build: x.build}, nil
+	return indexer{chain: x.Chain, name: x.Name, rpc: !x.NoRPC, flags: flags, build: x.build}, nil
 }
 
 func (x Index[B]) build(s Setup) (_ job, err error) {
@@ -75,6 +88,9 @@ func (x Index[B]) build(s Setup) (_ job, err error) {
 		if x.Backend, err = x.NewBackend(s); err != nil {
 			return nil, err
 		}
+	}
+	if name := x.Backend.Schema().Name; x.Name != "" && name != x.Name {
+		return nil, fmt.Errorf("the Index named %q has a backend named %q", x.Name, name)
 	}
 	return &typedJob[B]{Index: x, setup: s}, nil
 }
