@@ -192,8 +192,8 @@ func TestOffsetsToOnePlaceCannotMultiplyTheData(t *testing.T) {
 	const n = 200
 	list := fmt.Sprint(n, strings.Repeat(fmt.Sprint(" ", 32*n), n), " ") // whose elements are all what follows it
 	for typ, data := range map[string]string{
-		"uint8[][][]":             list + list + fmt.Sprint(n, strings.Repeat(" 0", n)),
-		"bytes[]":                 list + fmt.Sprint(32*n, strings.Repeat(" 0", n)),
+		"uint8[][][]":            list + list + fmt.Sprint(n, strings.Repeat(" 0", n)),
+		"bytes[]":                list + fmt.Sprint(32*n, strings.Repeat(" 0", n)),
 		"(uint64[200],string)[]": list + strings.Repeat(" 0", n+2),
 	} {
 		f, output := abi.NewCall[any]("f() returns ("+typ+")"), words("0x20 "+data)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -32,25 +31,23 @@ type File struct {
 // a bad one.
 func NewFile(content []byte) *File { return must(ParseFile(content)) }
 
-// startsAsJSON tells JSON from a list of signatures, which may be in brackets too.
-var startsAsJSON = regexp.MustCompile(`^\s*(\{|\[\s*\{)`)
-
 // ParseFile reads an ABI from any of these:
 //
 //   - a JSON array, as solc and Vyper write it;
 //   - an artifact of Foundry, Hardhat or Truffle, or solc's metadata;
 //   - the reply of Etherscan, Blockscout or Sourcify;
+//   - an array in JavaScript or TypeScript, as for viem and ethers;
 //   - a list of signatures: see [solidity.ParseList].
 func ParseFile(content []byte) (*File, error) {
 	content, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{seen: map[string]bool{}, unreadable: map[string]error{}}
-	if startsAsJSON.Match(content) || json.Valid(content) {
+	f := &File{unreadable: map[string]error{}}
+	if json.Valid(content) {
 		err = f.readJSON(content, 0)
 	} else {
-		err = f.readList(string(content))
+		err = f.readSource(string(content))
 	}
 	if err != nil {
 		return nil, err
@@ -59,6 +56,25 @@ func ParseFile(content []byte) (*File, error) {
 		return nil, errors.New("the ABI has no events and no functions")
 	}
 	return f, nil
+}
+
+// maxSource bounds the memory that a file's tokens take.
+const maxSource = 4 << 20
+
+// readSource reads what is not JSON.
+func (f *File) readSource(text string) error {
+	if len(text) > maxSource {
+		return fmt.Errorf("it is not valid JSON, and anything else may have at most %d MiB", maxSource>>20)
+	}
+	value, err := scriptToJSON(text)
+	switch {
+	case err != nil:
+		return err
+	case value != nil:
+		return f.readJSON(value, 0)
+	default:
+		return f.readList(text)
+	}
 }
 
 func (f *File) readList(text string) error {
@@ -77,6 +93,9 @@ func (f *File) add(s solidity.Signature) {
 	key, list := string(s.Keyword)+" "+s.Canonical(), &f.Functions
 	if isEvent {
 		key, list = layout(s), &f.Events
+	}
+	if f.seen == nil {
+		f.seen = map[string]bool{}
 	}
 	if !f.seen[key] {
 		f.seen[key], *list = true, append(*list, s)
@@ -269,4 +288,12 @@ func only(found []solidity.Signature, err error) (solidity.Signature, error) {
 		return solidity.Signature{}, fmt.Errorf("%s is overloaded: name one of %q", found[0].Name, found)
 	}
 	return found[0], nil
+}
+
+// Merge adds what another file has and f lacks, as for a proxy and its
+// implementation.
+func (f *File) Merge(other *File) {
+	for _, s := range slices.Concat(other.Events, other.Functions) {
+		f.add(s)
+	}
 }

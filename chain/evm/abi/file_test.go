@@ -41,6 +41,10 @@ var savedForms = map[string]string{
 	"lines":           "# Book\n\n" + filled + "\n" + open + "\n",
 	"strings":         `["struct Leg { uint128 size; }", "event Filled(address indexed maker, Leg[] legs)", "` + open + `"]`,
 	"JavaScript":      "[\n  '" + filled + "', // trades\n  `" + open + "`,\n];",
+	"commented":       "// Book's ABI\n" + strings.Replace(entries, "\n]", ",\n]", 1),
+	"Markdown":        "```json\n" + entries + "\n```\n",
+	"TypeScript":      "import { Abi } from 'viem'\nexport const abi: Abi[] = " + strings.NewReplacer(`"type"`, "type", `"`, "'").Replace(entries) + " as const;",
+	"parseAbi":        "export const abi = parseAbi(['" + filled + "', '" + open + "'])",
 	"interface": `// SPDX-License-Identifier: MIT
 		pragma solidity ^0.8.4;
 		interface Book {
@@ -71,13 +75,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestBadFilesSayWhatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                 "no events and no functions",
-		"[]":               "no events and no functions",
-		"12":               "holds no ABI",
-		`{"name": "app"}`:  "holds no ABI",
-		entries[:200]:      "line 5 is not valid JSON",
-		"<!DOCTYPE html>":  "line 1 is not a valid signature",
-		"A()\n\nB(adress)": `line 3 is not a valid signature: "adress" is not a type`,
+		"":                         "no events and no functions",
+		"[]":                       "no events and no functions",
+		"12":                       "holds no ABI",
+		`{"name": "app"}`:          "holds no ABI",
+		entries[:200]:              "line 5 is not valid JSON",
+		entries + entries:          "there is more after the ABI",
+		entries + "\nevent E()":    "there is more after the ABI",
+		strings.Repeat("(", 5<<20): "at most 4 MiB",
+		"<!DOCTYPE html>":          "line 1 is not a valid signature",
+		"A()\n\nB(adress)":         `line 3 is not a valid signature: "adress" is not a type`,
 		`{"status": "0", "message": "NOTOK", "result": "Contract source code not verified"}`: `it says "Contract source code not verified"`,
 		`{"status": "0", "message": "Not found", "result": null}`:                            `it says "Not found"`,
 		`{"contracts": {"A": {}, "B": {}}}`:                                                  `2 contracts ("A, B")`,
