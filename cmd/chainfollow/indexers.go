@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -55,39 +52,15 @@ func chooseTokens(s cli.Setup, flag []string) ([]evm.Address, error) {
 	if !s.Given("token") {
 		return stored, unknown
 	}
-	given, err := parseTokens(flag)
+	// An unset shell variable must not come to mean every token.
+	if len(flag) == 0 {
+		return nil, errors.New("--token is empty: give an address, or leave the flag out for all tokens")
+	}
+	given, err := parseAddresses("token", flag)
 	if err != nil || unknown != nil || s.Stored.Chain.Kind == "" {
 		return given, err
 	}
-	if change := tokenList(stored).Check(tokenList(given)); change != nil {
-		return nil, fmt.Errorf("--token contradicts the database, as %w: leave the flag out, or name a new database", change)
-	}
-	return given, nil
-}
-
-// tokenList returns an identity that differs from another only in its tokens.
-func tokenList(addresses []evm.Address) (id chain.Identity) {
-	for _, address := range addresses {
-		id.Filter += "token=" + address.String() + " "
-	}
-	return id
-}
-
-// parseTokens returns a sorted set.
-func parseTokens(tokens []string) ([]evm.Address, error) {
-	// An unset shell variable must not come to mean every token.
-	if len(tokens) == 0 {
-		return nil, errors.New("--token is empty: give an address, or leave the flag out for all tokens")
-	}
-	addresses := make([]evm.Address, len(tokens))
-	for i, token := range tokens {
-		var err error
-		if addresses[i], err = evm.ParseAddress(strings.TrimSpace(token)); err != nil {
-			return nil, fmt.Errorf("--token number %d must be an address of 40 hexadecimal digits", i+1)
-		}
-	}
-	slices.SortFunc(addresses, func(a, b evm.Address) int { return bytes.Compare(a[:], b[:]) })
-	return slices.Compact(addresses), nil
+	return given, checkSameAddresses("token", stored, given)
 }
 
 var addressTerm = regexp.MustCompile(`^address=(\S+)`)
@@ -98,7 +71,7 @@ func storedTokens(filter string) ([]evm.Address, error) {
 	if term == nil {
 		return nil, nil
 	}
-	addresses, err := parseTokens(strings.Split(term[1], ","))
+	addresses, err := parseAddresses("token", strings.Split(term[1], ","))
 	if err != nil {
 		return nil, errors.New("the database has too many tokens to record more than their hash: give the same --token flags as at first")
 	}

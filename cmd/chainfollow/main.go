@@ -27,7 +27,7 @@ func program() cli.Program {
 		Name:     "chainfollow",
 		Version:  version,
 		Engines:  engines,
-		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer()},
+		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer(), eventIndexer()},
 		Commands: []*cobra.Command{
 			demoCommand(),
 			scenarioCommand(engines),

@@ -1,2 +1,3 @@
-// Package abi compares chain/evm/abi with go-ethereum's encoder and decoder.
+// Package abi compares chain/evm/abi with go-ethereum's encoder and decoder, and
+// runs the commands that take an ABI against a real node.
 package abi
