@@ -21,7 +21,7 @@ func TestEverySpellingOfASignatureHasOneHash(t *testing.T) {
 
 func TestASignatureThatWouldMatchNothingPanics(t *testing.T) {
 	for want, mistake := range map[string]func(){
-		`"adress" is not a type`:     func() { Topic("Transfer(adress,address,uint256)") },
+		`"addr" is not a type`:       func() { Topic("Transfer(addr,address,uint256)") },
 		`want "("`:                   func() { Topic("Transfer") },
 		"do not start with its hash": func() { Topic("event Note(bytes4) anonymous") },
 		"is not an event":            func() { Topic("function f()") },

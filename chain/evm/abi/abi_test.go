@@ -108,7 +108,7 @@ func TestGoTypeThatDoesNotFitIsRefused(t *testing.T) {
 		"field Items: field Price: int64 cannot hold the uint64 of items[].price": declareError[struct{ Items []inner }]("E((uint64 price)[] items)"),
 		"field Name: name is an indexed string, of which a log has only the hash": declareError[struct{ Name string }]("E(string indexed name)"),
 		"the bool b has no field, field C is not in the signature":                declareError[struct{ A, C bool }]("E(bool a, bool b)"),
-		"field b is unexported":                                                   declareError[struct{ A, b bool }]("E(bool a, bool b)"), //nolint:unused // it is the mistake
+		"field b is unexported":                                                   declareError[struct{ A, b bool }]("E(bool a, bool b)"),
 		"use a struct":                                                            declareError[bool]("E(bool a, bool b)"),
 		"is not an event":                                                         declareError[bool]("function f(bool a)"),
 		"does not say which arguments are indexed":                                declareError[bool]("E(bool)"),

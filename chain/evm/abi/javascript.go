@@ -39,7 +39,7 @@ func (s script) at(i int) string {
 	return ""
 }
 
-func isQuoted(token string) bool { return len(token) > 1 && strings.Contains("\"'`", token[:1]) }
+func isQuoted(token string) bool { return len(token) > 1 && strings.ContainsAny(token[:1], "\"'`") }
 
 // start returns where the first array of objects or strings begins, or an object
 // with quoted keys, and -1 if there is none. No list of signatures has either.

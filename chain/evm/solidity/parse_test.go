@@ -53,7 +53,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"":                                  "want one signature",
 		"a() b()":                           "want one signature",
 		"Transfer":                          `want "(", not the end`,
-		"Transfer(adress)":                  `"adress" is not a type`,
+		"Transfer(addr)":                    `"addr" is not a type`,
 		"f(Address)":                        `"Address" is not a type`,
 		"f(uint7)":                          `"uint7" is not a type`,
 		"f(uint264)":                        `"uint264" is not a type`,
