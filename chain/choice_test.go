@@ -106,6 +106,18 @@ func TestOneEndpointDoesNotOutvoteTwoThatAdvance(t *testing.T) {
 			assert.Empty(t, r.rollBacks())
 		})
 	}
+	bubble(t, "when it leaves their branch during a long sync", func(t *testing.T) {
+		c := blocks(5000)
+		heavy := func(b *behavior) { b.weight = 1 << 20 }
+		third, a, b := newNode("third", c).with(heavy), newNode("a", c).with(heavy), newNode("b", c).with(heavy)
+		r := newRig(t, c)
+		r.during = func([]chain.Event[string]) { time.Sleep(50 * time.Millisecond) }
+		r.start(third, a, b).pass(time.Second)
+		third.serve(c.Back(1000).Grow(2000))
+		r.pass(15 * time.Second)
+		r.reaches(r.mine(c, 5, time.Second, a, b))
+		assert.Empty(t, r.rollBacks())
+	})
 	bubble(t, "even when the follower has gone with it", func(t *testing.T) {
 		c := blocks(100)
 		alone := c.Back(2).Grow(8)

@@ -97,20 +97,20 @@ func (p *Poller[B]) compare(c *comparison, high, low *endpoint) {
 }
 
 func (p *Poller[B]) worthComparing(c *comparison, high, low *endpoint) bool {
-	lowMoved := c.low != low.head.Point()
+	lowMoved, highMoved := c.low != low.head.Point(), c.high != high.head.Point()
 	switch {
 	case c.round < p.round:
 		return true
-	case c.apart.running:
-		return lowMoved || c.high != high.head.Point()
-	case p.search.active:
-		return lowMoved
-	case !lowMoved || p.onTrail(low):
+	case !lowMoved && !highMoved:
 		return false
+	case c.apart.running || p.search.active:
+		return true
+	case low.head.Slot <= p.trail.Tip().Slot:
+		// If high has left the trail, its next block will not link, and a round will begin.
+		return lowMoved && !p.onTrail(low)
 	}
 	// If high is about to serve the few blocks up to low's head, the trail will tell.
-	aboutToServe := low.head.Slot > p.trail.Tip().Slot && !p.farAhead(high) && high.err == nil &&
-		p.floor(high) <= p.next() && low.head.Slot < p.confirmedEnd(high)
+	aboutToServe := !p.farAhead(high) && high.err == nil && p.floor(high) <= p.next() && low.head.Slot < p.confirmedEnd(high)
 	return !aboutToServe
 }
 

@@ -2,6 +2,7 @@ package chain
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"time"
 )
@@ -29,6 +30,7 @@ type headPoll struct {
 // A headSearch knows that the real head is below hi, and is either best or at least lo.
 type headSearch struct {
 	active       bool
+	claimed      Point
 	next         uint64 // the slot to ask for
 	lo, hi, step uint64
 	best         Header
@@ -101,8 +103,12 @@ func (p *Poller[B]) receiveHead(e *endpoint, a *Answer[B]) {
 		p.receiveStatus(e, a.status)
 	default:
 		e.headSearch.narrow(kind, a.header, e.head)
-		if !e.headSearch.active {
-			p.setHead(e, e.headSearch.best)
+		switch s := &e.headSearch; {
+		case s.active:
+		case s.best == Header{} && !s.claimed.IsOrigin():
+			p.fail(e, a.call, fmt.Errorf("%w: it claims the head %s, and shows no block", ErrNotReady, s.claimed))
+		default:
+			p.setHead(e, s.best)
 		}
 	}
 }
@@ -114,7 +120,7 @@ func (p *Poller[B]) receiveStatus(e *endpoint, s Status) {
 		return
 	}
 	claim := min(s.Head.Slot, math.MaxUint64-1)
-	e.headSearch = headSearch{active: true, next: claim, lo: min(claim, max(s.First, s.Earliest)), hi: claim + 1, step: 1}
+	e.headSearch = headSearch{active: true, claimed: s.Head, next: claim, lo: min(claim, max(s.First, s.Earliest)), hi: claim + 1, step: 1}
 }
 
 // narrow takes the outcome of asking for a header, and picks the next slot to ask for.

@@ -55,7 +55,10 @@ func (n *node[B]) observe() {
 			l.linkedSince = n.sim.step + 1
 		}
 		l.downFor = countIf(n.cut(i) || e.down(), l.downFor)
-		l.aheadFor = countIf(!n.cut(i) && !e.mute() && !e.has(Flap) && l.polled.extends(n.tip()), l.aheadFor)
+		if n.cut(i) || e.mute() {
+			l.polled = nil
+		}
+		l.aheadFor = countIf(!e.has(Flap) && l.polled.extends(n.tip()), l.aheadFor)
 		mute = mute && (n.cut(i) || e.mute())
 		if l.last != nil && !n.sim.canonical.has(l.last.tip()) {
 			dead++
