@@ -134,7 +134,7 @@ func TestAFollowerWhoseCommitsKeepFailingIsNeverHealthy(t *testing.T) {
 			s, mended := &spy{Store: memory.New()}, time.Now().Add(time.Minute)
 			require.NoError(t, open(t, s, 0).Bind(testChain))
 			s.write = func(_ int64, b store.Batch, land func() error) error {
-				if time.Now().After(mended) || len(b[store.State]) == 0 && !landed {
+				if time.Now().After(mended) || len(b[store.State]) == 0 && statusOf(t, s).Tip.IsOrigin() {
 					return land()
 				}
 				if landed {

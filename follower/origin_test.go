@@ -191,3 +191,24 @@ func TestAForkAfterABackendsErrorWipesNothing(t *testing.T) {
 	})), errBackend)
 	require.Equal(t, uint64(1), statusOf(t, s).Tip.Slot)
 }
+
+func TestAStopIsReportedUnlessItsLastCommitFails(t *testing.T) {
+	for _, want := range []error{context.Canceled, errDisk} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &spy{Store: memory.New()}
+			ctx, cancel := context.WithCancel(t.Context())
+			err := follower.Follow(ctx, s, scripted, stream(func(_ context.Context, _ chain.Request, emit emitter) error {
+				events := grow(chain.Point{}, deep, "a+1", "a+2")
+				require.NoError(t, emit(events[0]))
+				if errors.Is(want, errDisk) {
+					s.failAt(1, false)
+				}
+				cancel()
+				_ = emit(events[1])
+				return nil
+			}), follower.Options{})
+			require.ErrorIs(t, err, want)
+			require.Equal(t, errors.Is(want, context.Canceled), errors.Is(err, context.Canceled))
+		})
+	}
+}

@@ -97,6 +97,10 @@ func TestComposedInversesAreUndoneInReverse(t *testing.T) {
 	plain, err := follower.Open(t.Context(), s, backend.Compose(scripted, automatic), follower.Config{})
 	require.NoError(t, err)
 	require.ErrorContains(t, plain.RollBack(first), "no longer has ApplyInverse")
+	merged := backend.New(backend.Compose(scripted, totaller{}).Schema(), scripted.Apply)
+	plain, err = follower.Open(t.Context(), s, merged, follower.Config{})
+	require.NoError(t, err)
+	require.ErrorContains(t, plain.RollBack(first), "no longer has ApplyInverse")
 
 	r, err = follower.Open(t.Context(), s, backend.Compose(scripted, totaller{}), follower.Config{})
 	require.NoError(t, err)
@@ -136,6 +140,17 @@ func TestAMistakenBackendIsRefusedAtOpen(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		require.Empty(t, bytesOf(t, s))
 	}
+}
+
+// overriding has its own two methods, and leaves the Backend that it embeds nil.
+type overriding struct{ backend.Backend[string] }
+
+func (overriding) Schema() backend.Schema                       { return kvSchema }
+func (overriding) Apply(*backend.Tx, chain.Block[string]) error { return nil }
+
+func TestAnEmbeddedBackendMayBeNil(t *testing.T) {
+	_, err := follower.Open(t.Context(), memory.New(), overriding{}, follower.Config{})
+	require.NoError(t, err)
 }
 
 // A recorder notes the calls of its optional methods.

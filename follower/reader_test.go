@@ -390,12 +390,25 @@ func TestAWatcherStopsAtItsFirstErrorAndResumesOnlyInTheWindow(t *testing.T) {
 	require.ErrorIs(t, r.Reader().Watch(t.Context(), []chain.Point{first}, fail), rollback.ErrTooDeep)
 	require.ErrorIs(t, r.Reader().Watch(t.Context(), r.Points()[2:], fail), errBackend)
 	require.Equal(t, 1, calls)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	require.ErrorIs(t, r.Reader().Watch(ctx, r.Points()[2:], func(follower.Change) error {
+		calls++
+		cancel()
+		return nil
+	}), context.Canceled)
+	require.Equal(t, 2, calls)
 }
 
-func TestAViewAtADamagedPointSaysSo(t *testing.T) {
+func TestAWatcherOrViewThatMeetsADamagedPointSaysSo(t *testing.T) {
 	s := &spy{Store: memory.New()}
 	r := open(t, s, 5)
-	extend(t, r, 0, "", "", "")
-	change(t, s.writer, store.Inverse, "p\x00\x00\x00\x00\x00\x00\x00\x01", flipByte(0))
+	extend(t, r, deep, "")
+	require.ErrorContains(t, r.Reader().Watch(t.Context(), nil, func(c follower.Change) error {
+		require.True(t, c.IsRollBack)
+		extend(t, r, 0, "", "", "")
+		change(t, s.writer, store.Inverse, "p\x00\x00\x00\x00\x00\x00\x00\x01", flipByte(0))
+		return nil
+	}), "the record is damaged")
 	require.ErrorContains(t, r.Reader().ViewAt(follower.AtPoint(r.Points()[2]), nil), "the record is damaged")
 }

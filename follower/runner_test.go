@@ -86,6 +86,10 @@ func TestTheWindowCountsBlocksAndMayChange(t *testing.T) {
 	r = open(t, s, 2)
 	require.Equal(t, follower.Status{Tip: points[5], Phase: backend.Following, Oldest: points[3], RollbackPoints: 2, Window: 2,
 		Identity: statusOf(t, s).Identity}, statusOf(t, s))
+	require.NoError(t, r.Stage(grow(r.Tip(), 0, "")...))
+	require.NoError(t, r.Prune(9))
+	require.Equal(t, r.Tip(), statusOf(t, s).Tip, "it commits even if it drops nothing")
+	require.NoError(t, r.RollBack(points[5]))
 	require.NoError(t, r.Prune(1))
 	require.Equal(t, 2, inverseRows(t, s))
 	require.Error(t, r.Prune(-1))
@@ -94,6 +98,7 @@ func TestTheWindowCountsBlocksAndMayChange(t *testing.T) {
 	require.Zero(t, inverseRows(t, s))
 
 	require.Equal(t, follower.DefaultWindow, open(t, memory.New(), 0).Window())
+	require.Equal(t, follower.MaxWindow, open(t, memory.New(), follower.MaxWindow).Window())
 	for _, bad := range []follower.Config{{Window: -1}, {Window: follower.MaxWindow + 1}, {Memory: -1}} {
 		_, err = follower.Open(t.Context(), s, scripted, bad)
 		require.Error(t, err)
@@ -207,6 +212,9 @@ func TestARollbackIsVerified(t *testing.T) {
 			require.ErrorContains(t, err, c.want)
 			require.Equal(t, before, bytesOf(t, s))
 			require.Equal(t, tip, r.Tip())
+			done, err := r.Step(chain.RollBack[string](first))
+			require.True(t, done, "a refused event is not to be given again")
+			require.ErrorContains(t, err, c.want)
 			require.ErrorContains(t, r.Reader().ViewAt(follower.AtPoint(first), func(*backend.View) error { return nil }), c.want)
 
 			extend(t, r, 0, "a+4")
@@ -256,7 +264,9 @@ func TestEveryCommitIsAtomic(t *testing.T) {
 					break
 				}
 				s.failAt(1, landed)
-				require.ErrorIs(t, r.Apply(events[next]), errDisk)
+				err := r.Apply(events[next])
+				require.ErrorIs(t, err, errDisk)
+				require.Equal(t, 1, strings.Count(err.Error(), errDisk.Error()))
 				stopped := r.Tip()
 				require.ErrorIs(t, r.Apply(grow(stopped, 0, "z=1")...), errDisk)
 				require.Equal(t, stopped, r.Tip(), "it must not go on")
@@ -381,6 +391,7 @@ func TestALargeRollbackThatWouldFailMovesNothing(t *testing.T) {
 		{scripted, store.Inverse, "o" + third, "block 3 .*the record is damaged"},
 		{both, store.Inverse, "o" + third, "block 3 .*the record is damaged"},
 		{scripted, store.Inverse, "p" + third, "17 blocks below .*the record is damaged"},
+		{both, store.State, "\x00\x01kept20", "block 20 .*do not cancel"},
 		{scripted, store.State, "\x00\x01kept3", "block 3 .*do not cancel"},
 		{scripted, store.State, "\x00\x01kept2", "block 2 .*do not cancel"},
 	} {
@@ -394,12 +405,14 @@ func TestALargeRollbackThatWouldFailMovesNothing(t *testing.T) {
 }
 
 func TestALargeRollbackThatFailsLateSaysWhereItStopped(t *testing.T) {
-	s, r := largeRollback(t, backend.Compose(scripted, totaller{}))
+	b := &recorder{Backend: scripted}
+	s, r := largeRollback(t, backend.Compose(b, totaller{}))
 	change(t, s.writer, store.State, "\x00\x01kept3", flipByte(0))
 	err := r.RollBack(r.Points()[19])
 	require.ErrorIs(t, err, rollback.ErrMismatch)
 	tip := statusOf(t, s).Tip
 	require.ErrorContains(t, err, fmt.Sprintf("the tip has moved back %d blocks, to %s", 20-tip.Slot, tip))
 	extend(t, r, 0, "n+y")
+	require.Contains(t, b.calls[len(b.calls)-1], fmt.Sprint("following at ", tip.Slot, ":"), "Init is told before the next block")
 	require.Equal(t, strings.Repeat("x", int(tip.Slot)-1)+"y", stateOf(t, r)["n"])
 }

@@ -48,6 +48,9 @@ func TestOneBatchIsInFlightAtATime(t *testing.T) {
 	require.Equal(t, rows{"a": "1"}, stateOf(t, r))
 
 	second, back := r.Ready(), chain.RollBack[string](events[0].Point())
+	done, err := r.Step(chain.RollBack[string](chain.Point{Slot: 9, Hash: "other"}))
+	require.True(t, done)
+	require.Error(t, err)
 	require.False(t, step(t, r, back), "a rollback waits until all has landed")
 	land(t, r, second, 3, 2)
 	require.True(t, step(t, r, back))
@@ -59,7 +62,7 @@ func TestOneBatchIsInFlightAtATime(t *testing.T) {
 	require.ErrorIs(t, r.Advance(errDisk), errDisk)
 	r.Flush()
 	require.Nil(t, r.Ready())
-	done, err := r.Step(events[2])
+	done, err = r.Step(events[2])
 	require.True(t, done)
 	require.ErrorIs(t, err, errDisk)
 }

@@ -129,7 +129,7 @@ func (w *watcher) meet(from store.Reader, span rollback.Span) (chain.Point, []ro
 	if err != nil {
 		return p, nil, err
 	}
-	p, pruned, err := rollback.Burst(burst).Until(p, w.holds)
+	p, pruned, err := rollback.Burst(burst).UpTo(p)
 	return p, append(later, pruned...), err
 }
 

@@ -29,9 +29,9 @@ func (b *Burst) add(e *stagedEntry) {
 	}
 }
 
-// Until goes on with a [Span.Until] that has come to base. If the burst does not
-// hold base, it returns that and no entries.
-func (b Burst) Until(base chain.Point, stop func(chain.Point) bool) (p chain.Point, later []Entry, err error) {
+// UpTo returns the tip before the commit, and the entries from there up to base, newest
+// first. If the burst does not hold base, it returns that and no entries.
+func (b Burst) UpTo(base chain.Point) (p chain.Point, later []Entry, err error) {
 	if b == nil {
 		return base, nil, nil
 	}
@@ -43,9 +43,6 @@ func (b Burst) Until(base chain.Point, stop func(chain.Point) bool) (p chain.Poi
 			return base, nil, err
 		}
 		later = append(later, e)
-		if stop(e.Point) {
-			p, later = e.Point, later[:0]
-		}
 		if e.Point == base {
 			slices.Reverse(later)
 			return p, later, nil
