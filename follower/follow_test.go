@@ -215,8 +215,16 @@ func TestFollowStandsByAndRereadsTheCursorAfterAnUnknownOutcome(t *testing.T) {
 		}
 		events := grow(chain.Point{}, 0, "a+1", "a+2")
 		var reasons []error
-		o := follower.Options{OnHealth: func(h chain.Health) { reasons = append(reasons, h.Err) }}
+		o := follower.Options{OnHealth: func(h chain.Health) {
+			if h.Err != nil {
+				require.Zero(t, h.Head, "the head of an earlier stream is out of date")
+			}
+			reasons = append(reasons, h.Err)
+		}}
 		require.NoError(t, follow(t, leased{s, time.Now().Add(time.Minute)}, o, func(_ context.Context, req chain.Request, emit emitter) error {
+			if req.Points[0].IsOrigin() {
+				req.Report(chain.Health{Head: 1})
+			}
 			return emit(events[req.Points[0].Slot])
 		}))
 		require.ErrorIs(t, reasons[0], store.ErrLocked)

@@ -120,6 +120,12 @@ type forgetful struct{ backend.Backend[string] }
 
 func (forgetful) Init(*backend.View) error { return nil }
 
+type misnamed struct{}
+
+func (misnamed) MarshalBinary() ([]byte, error) { return nil, nil }
+func (*misnamed) UnmarshalBinary([]byte) error  { return nil }
+func (misnamed) StoredName() string             { return "\xff" }
+
 func TestAMistakenBackendIsRefusedAtOpen(t *testing.T) {
 	named := func(name string, tables ...backend.AnyTable) backend.Backend[string] {
 		return backend.New(backend.Schema{Name: name, Tables: tables}, scripted.Apply)
@@ -129,6 +135,7 @@ func TestAMistakenBackendIsRefusedAtOpen(t *testing.T) {
 		"method of backend.Initializer": forgetful{scripted},
 		"hides the Genesis or Init":     struct{ backend.Backend[string] }{backend.Compose[string](seeded{scripted, 1})},
 		"has no Name":                   named(""),
+		"UTF-8, and":                    named("b", backend.NewTable("t", backend.String, backend.Struct[struct{ M misnamed }]())),
 		"must be UTF-8":                 named("\xff"),
 		`table name "a/b" is not`:       named("b", backend.NewTable("a/b", backend.String, backend.String)),
 		"method of backend.Inverter":    halfInverter{scripted},

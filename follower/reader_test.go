@@ -402,7 +402,7 @@ func TestAWatcherStopsAtItsFirstErrorAndResumesOnlyInTheWindow(t *testing.T) {
 
 func TestAWatcherOrViewThatMeetsADamagedPointSaysSo(t *testing.T) {
 	s := &spy{Store: memory.New()}
-	r := open(t, s, 5)
+	r := open(t, s, 2)
 	extend(t, r, deep, "")
 	require.ErrorContains(t, r.Reader().Watch(t.Context(), nil, func(c follower.Change) error {
 		require.True(t, c.IsRollBack)
