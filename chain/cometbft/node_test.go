@@ -265,12 +265,12 @@ func TestQueryAnswersOnlyForItsBlock(t *testing.T) {
 	n, at := f.node(t), f.point(2)
 	query := func(method string, change func(string) string) error {
 		f.replace(method, change)
-		_, err := n.query(t.Context(), at, "/path", nil)
+		_, err := n.query(t.Context(), at, Question{Path: "/path"})
 		return err
 	}
-	value, err := n.query(t.Context(), at, "/path", nil)
+	values, err := n.query(t.Context(), at, Question{Path: "/path"}, Question{Path: "/other"})
 	require.NoError(t, err)
-	assert.Equal(t, "ok", string(value))
+	assert.Equal(t, [][]byte{[]byte("ok"), []byte("ok")}, values)
 
 	require.ErrorIs(t, query("abci_info", swap(`"3"`, `"1"`)), chain.ErrNotReady)
 	require.ErrorContains(t, query("abci_query", swap(`"2"`, `"3"`)), "keeps no past states")
@@ -296,22 +296,22 @@ func TestQueryAnswersOnlyForItsBlock(t *testing.T) {
 func TestQueryOfAPrunedStoreIsNoAbsentKey(t *testing.T) {
 	f := newFake(t, 3)
 	f.replace("abci_query", swap(`"value":"b2s="`, `"log":"version does not exist","value":null`))
-	_, err := f.node(t).query(t.Context(), f.point(2), "/store/bank/key", []byte{1})
+	_, err := f.node(t).query(t.Context(), f.point(2), Question{"/store/bank/key", []byte{1}})
 	require.ErrorAs(t, err, new(*chain.PrunedError))
 
 	f.replace("abci_query", swap(`"value":"b2s="`, `"log":"does not exist","value":null`))
-	value, err := f.node(t).query(t.Context(), f.point(2), "/store/bank/key", []byte{1})
+	values, err := f.node(t).query(t.Context(), f.point(2), Question{"/store/bank/key", []byte{1}})
 	require.NoError(t, err)
-	assert.Empty(t, value)
+	assert.Empty(t, values[0])
 }
 
 func TestAnswerFromTheNewestStateCountsOnlyThere(t *testing.T) {
 	for path, height := range map[string]string{"/path": `"unsaid":"`, "/store/bank/subspace": `"height":"`} {
 		f := newFake(t, 3)
 		f.replace("abci_query", swap(`"height":"`, height))
-		_, err := f.node(t).query(t.Context(), f.point(2), path, nil)
+		_, err := f.node(t).query(t.Context(), f.point(2), Question{Path: path})
 		require.ErrorContains(t, err, "it is at height 3, not 2")
-		_, err = f.node(t).query(t.Context(), f.point(3), path, nil)
+		_, err = f.node(t).query(t.Context(), f.point(3), Question{Path: path})
 		require.NoError(t, err)
 	}
 }

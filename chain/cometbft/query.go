@@ -29,11 +29,27 @@ func (e *QueryError) Error() string {
 // Return any error that you do not handle, wrapped or as it is. The poller then
 // tries the other endpoints, and retries those errors that may pass.
 func Query(ctx context.Context, at chain.Point, path string, data []byte) ([]byte, error) {
+	values, err := QueryMany(ctx, at, []Question{{path, data}})
+	if err != nil {
+		return nil, err
+	}
+	return values[0], nil
+}
+
+// A Question is the path and the data of a [Query].
+type Question struct {
+	Path string
+	Data []byte
+}
+
+// QueryMany is [Query] for each question, in as few requests as the node takes. It
+// returns all the values, in order, or the first error.
+func QueryMany(ctx context.Context, at chain.Point, questions []Question) ([][]byte, error) {
 	n, ok := chain.NodeOf[*node](ctx)
 	if !ok {
-		return nil, errors.New("cometbft.Query needs the context of a chain.Map function on a source from cometbft.New")
+		return nil, errors.New("a query needs the context of a chain.Map function on a source from cometbft.New")
 	}
-	return n.query(ctx, at, path, data)
+	return n.query(ctx, at, questions...)
 }
 
 // wireAnswer is the application's reply to abci_query.
@@ -45,23 +61,23 @@ type wireAnswer struct {
 	Height    uint64 `json:"height,string"`
 }
 
-func (n *node) query(ctx context.Context, at chain.Point, path string, data []byte) ([]byte, error) {
+func (n *node) query(ctx context.Context, at chain.Point, questions ...Question) ([][]byte, error) {
 	var (
-		before wireInfo
-		reply  struct {
+		before  wireInfo
+		replies = make([]struct {
 			Answer *wireAnswer `json:"response"`
-		}
+		}, len(questions))
 		after wireMetas
 	)
 	// A node serves a block before the application has committed it, and a query
-	// names no hash. So the calls around it show that the answer is this block's.
-	err := n.askForQuery(ctx, at.Slot,
-		before.call(),
-		jsonrpc.Call{Method: "abci_query", Result: &reply, Params: map[string]string{
-			"path": path, "data": fmt.Sprintf("%X", data), "height": fmt.Sprint(at.Slot),
-		}},
-		after.call(at.Slot, at.Slot),
-	)
+	// names no hash. So the calls around them show that the answers are this block's.
+	calls := []jsonrpc.Call{before.call()}
+	for i, q := range questions {
+		calls = append(calls, jsonrpc.Call{Method: "abci_query", Result: &replies[i], Params: map[string]string{
+			"path": q.Path, "data": fmt.Sprintf("%X", q.Data), "height": fmt.Sprint(at.Slot),
+		}})
+	}
+	err := n.askForQuery(ctx, at.Slot, append(calls, after.call(at.Slot, at.Slot))...)
 	switch {
 	case err != nil:
 		return nil, err
@@ -69,13 +85,19 @@ func (n *node) query(ctx context.Context, at chain.Point, path string, data []by
 		return nil, errChanged(at.Slot)
 	case before.App.Height < at.Slot:
 		return nil, errUncommitted(at.Slot)
-	case reply.Answer == nil:
-		return nil, fmt.Errorf("%w: the reply to abci_query holds no response", chain.ErrNotReady)
 	}
-	if err := n.checkAnswer(ctx, reply.Answer, path, at.Slot); err != nil {
-		return nil, err
+
+	values := make([][]byte, len(questions))
+	for i, reply := range replies {
+		if reply.Answer == nil {
+			return nil, fmt.Errorf("%w: the reply to abci_query holds no response", chain.ErrNotReady)
+		}
+		if err := n.checkAnswer(ctx, reply.Answer, questions[i].Path, at.Slot); err != nil {
+			return nil, err
+		}
+		values[i] = reply.Answer.Value
 	}
-	return reply.Answer.Value, nil
+	return values, nil
 }
 
 // askForQuery makes calls that must all succeed. Its error is marked by
