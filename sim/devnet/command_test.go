@@ -216,7 +216,7 @@ func TestTheCommandRefusesBadInputInOneLine(t *testing.T) {
 	five := func(genesis, home string) []string { return []string{app, genesis, ":0", home, "socket"} }
 	for want, args := range map[string][]string{
 		"no arguments, or five":          {"one"},
-		"give from 1 to 200":             {"--validators=0"},
+		"give from 1 to 300":             {"--validators=0"},
 		"--powers lists 1":               {"--validators=2", "--powers=1"},
 		"at most 292 years":              {"--block-time=9223372036854775807"},
 		"from 1970 to 2250":              {"--starting-timestamp=9223372036854775"},

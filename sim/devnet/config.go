@@ -19,7 +19,7 @@ import (
 const (
 	defaultValidators = 4
 	defaultPower      = 10
-	maxValidators     = 200
+	maxValidators     = 300
 )
 
 // Config describes a devnet. The zero value is four validators of equal power,

@@ -255,7 +255,7 @@ func TestBadConfigsAreRefused(t *testing.T) {
 		"every validator has power 0": {Powers: []int64{0, 0}},
 		"the power -1 is out of":      {Powers: []int64{1, -1}},
 		"add up to at most":           {Powers: []int64{types.MaxTotalVotingPower, 1}},
-		"the limit is 200":            {Powers: make([]int64, 201)},
+		"the limit is 300":            {Powers: make([]int64, 301)},
 		"one for each validator":      {Powers: []int64{1, 1}, Keys: []crypto.PrivKey{key}},
 		"have the same key":           {Keys: []crypto.PrivKey{key, key}},
 		"is given twice":              {Remote: []string{"a", "a"}},

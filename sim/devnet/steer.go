@@ -81,13 +81,20 @@ func (d *Net) Advance(ctx context.Context, blocks int) error {
 // Commit makes one block from the given transactions, which bypass the mempool
 // but must pass CheckTx. With none, it takes the mempool's.
 func (d *Net) Commit(ctx context.Context, txs ...[]byte) error {
-	return d.steer(ctx, func(n *node) error {
-		c, err := n.check(ctx, txs)
-		if err != nil {
-			return err
-		}
-		return d.produce(n, c)
-	})
+	return d.steer(ctx, func(n *node) error { return d.include(ctx, n, txs) })
+}
+
+// include checks transactions and makes their block. In a stall the applications
+// are not shown them: the Cosmos SDK would refuse them when they are given again.
+func (d *Net) include(ctx context.Context, n *node, txs [][]byte) error {
+	if _, stalled := n.signers(d.down); stalled != nil {
+		txs = nil
+	}
+	c, err := n.check(ctx, txs)
+	if err != nil {
+		return err
+	}
+	return d.produce(n, c)
 }
 
 // check admits transactions to the next block.
@@ -182,11 +189,7 @@ func (d *Net) proposePower(ctx context.Context, n *node, m *member, power int64)
 		return err
 	}
 	tx := fmt.Appendf(nil, "%s%s!%s!%d", kvstore.ValidatorPrefix, key.Type(), base64.StdEncoding.EncodeToString(key.Bytes()), power)
-	c, err := n.check(ctx, [][]byte{tx})
-	if err != nil {
-		return err
-	}
-	if err := d.produce(n, c); err != nil {
+	if err := d.include(ctx, n, [][]byte{tx}); err != nil {
 		return err
 	}
 	if powerIn(n.state.NextValidators, m) != power {
