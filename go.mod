@@ -8,6 +8,7 @@ require (
 	github.com/coder/websocket v1.8.17
 	github.com/cometbft/cometbft v0.38.27
 	github.com/cometbft/cometbft-db v0.14.1
+	github.com/cosmos/btcutil v1.0.5
 	github.com/fxamacker/cbor/v2 v2.10.0
 	github.com/getkin/kin-openapi v0.133.0
 	github.com/go-json-experiment/json v1.27.2

@@ -1,5 +1,6 @@
-// Chainfollow keeps an index of a CometBFT chain, or of an EVM chain's ERC-20
-// tokens, equal to the canonical chain. Run it with --help for its commands.
+// Chainfollow keeps an index of a CometBFT chain, of a Cosmos SDK chain's balances,
+// or of an EVM chain's ERC-20 tokens, equal to the canonical chain. Run
+// it with --help for its commands.
 package main
 
 import (
@@ -27,7 +28,7 @@ func program() cli.Program {
 		Name:     "chainfollow",
 		Version:  version,
 		Engines:  engines,
-		Indexers: []cli.Indexer{cometIndexer(), tokenIndexer(), eventIndexer()},
+		Indexers: []cli.Indexer{cometIndexer(), bankIndexer(), tokenIndexer(), eventIndexer()},
 		Commands: []*cobra.Command{
 			demoCommand(),
 			scenarioCommand(engines),
