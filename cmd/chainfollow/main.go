@@ -8,6 +8,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/cli"
 	"github.com/chainfollow/chainfollow/sim/chaos"
+	"github.com/chainfollow/chainfollow/sim/chaos/lifecycle"
 	"github.com/chainfollow/chainfollow/sim/chaos/process"
 	"github.com/chainfollow/chainfollow/sim/devnet"
 	"github.com/chainfollow/chainfollow/store"
@@ -32,7 +33,7 @@ func program() cli.Program {
 		Commands: []*cobra.Command{
 			demoCommand(),
 			scenarioCommand(engines),
-			chaos.Command(traffic.Workload, process.Mode(process.Program{Flags: []string{"--chain", "cometbft"}})),
+			chaos.Command(traffic.Workload, process.Mode(process.Program{Flags: []string{"--chain", "cometbft"}}), lifecycle.Mode(lifecycle.Staking)),
 			devnet.Command(),
 		},
 	}
