@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"reflect"
 
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -12,15 +13,21 @@ import (
 // An AnyTable is a [Table] of any types. Its methods serve tools that work on
 // every backend, such as dump and the HTTP API, and deal in encoded keys.
 type AnyTable interface {
+	Order
 	Name() string
+	// Describe gives the fields and types of the rows, and the indexes.
+	Describe() Description
+	// Indexes returns the table's indexes, in the order of their names.
+	Indexes() []AnyIndex
 	// Codecs names the formats of keys and values, as the database records them.
 	Codecs() (key, value string)
 	// KeyFields names the fields of a tuple key, as [JSON] does. Any other key
 	// has one, "key".
 	KeyFields() []string
 	// ParseKey encodes a key from the text of its fields: strings as they are,
-	// integers in decimal, bytes in hexadecimal. Given only the first fields, it
-	// returns the prefix of the keys that start with them.
+	// integers in decimal, bytes in hexadecimal, big integers in decimal or after
+	// "0x". Given only the first fields, it returns the prefix of the keys that
+	// start with them.
 	ParseKey(fields ...string) ([]byte, error)
 	// Raw returns the encoded value of an encoded key, or nil if it has none.
 	Raw(r Reader, key []byte) []byte
@@ -28,7 +35,23 @@ type AnyTable interface {
 	RawRows(r Reader, keys store.Range) iter.Seq2[[]byte, []byte]
 	// Row decodes an encoded key and value.
 	Row(key, value []byte) (Row, error)
+	// RowAppender returns a function, for one goroutine, that decodes an encoded key
+	// and value and appends {"key":…,"value":…}. For many rows it is faster than Row.
+	RowAppender() func(dst, key, value []byte) ([]byte, error)
 }
+
+// An Order is a way to go through a table's rows: the table itself, or one of its
+// indexes. A row's position in it is the encoded key, or the index's entry.
+type Order interface {
+	// Range returns the positions within the bounds.
+	Range(b Bounds) (store.Range, error)
+	// Walk yields the rows at a range of positions.
+	Walk(r Reader, positions store.Range) iter.Seq[RawRow]
+}
+
+// A RawRow is an encoded row and its position in an [Order]. Its bytes must not
+// be changed, and last only until the next row.
+type RawRow struct{ Position, Key, Value []byte }
 
 // A Row is a key and its value as [JSON] writes them.
 type Row struct {
@@ -53,11 +76,41 @@ func (t *Table[K, V]) KeyFields() []string {
 
 // ParseKey implements [AnyTable].
 func (t *Table[K, V]) ParseKey(fields ...string) ([]byte, error) {
-	key, err := t.key.parse(fields)
+	k, err := t.key.parse(fields)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", t.def.Name, err)
 	}
-	return key, nil
+	return t.key.appendParts([]byte{}, k, len(fields)), nil
+}
+
+// Describe implements [AnyTable].
+func (t *Table[K, V]) Describe() Description {
+	d := Description{t.def.Name, t.key.describe(), t.value.describe(), t.key.fields(), []IndexDescription{}}
+	for _, index := range t.indexes {
+		d.Indexes = append(d.Indexes, index.Describe())
+	}
+	return d
+}
+
+// Indexes implements [AnyTable].
+func (t *Table[K, V]) Indexes() []AnyIndex {
+	all := make([]AnyIndex, len(t.indexes))
+	for i, index := range t.indexes {
+		all[i] = index
+	}
+	return all
+}
+
+// Range implements [Order].
+func (t *Table[K, V]) Range(b Bounds) (store.Range, error) {
+	return t.key.within(b, "table "+t.def.Name)
+}
+
+// Walk implements [Order].
+func (t *Table[K, V]) Walk(r Reader, keys store.Range) iter.Seq[RawRow] {
+	return func(yield func(RawRow) bool) {
+		t.scan(r, keys, func(key, value []byte) bool { return yield(RawRow{key, key, value}) })
+	}
 }
 
 // Raw implements [AnyTable].
@@ -89,4 +142,24 @@ func (t *Table[K, V]) Row(key, value []byte) (row Row, err error) {
 		return Row{}, fmt.Errorf("table %s: %w", t.def.Name, err)
 	}
 	return row, nil
+}
+
+// RowAppender implements [AnyTable].
+func (t *Table[K, V]) RowAppender() func(dst, key, value []byte) ([]byte, error) {
+	var (
+		row Pair[K, V]
+		w   jsonWriter
+	)
+	form, reflected := formOf(reflect.TypeOf(row)), reflect.ValueOf(&row).Elem()
+	return func(dst, key, value []byte) ([]byte, error) {
+		w.out = dst
+		row.Key, row.Value, w.err = t.decodeRow(key, value)
+		if w.err == nil {
+			w.value(form, reflected)
+		}
+		if w.err != nil {
+			return dst, fmt.Errorf("table %s: %w", t.def.Name, w.err)
+		}
+		return w.out, nil
+	}
 }

@@ -4,6 +4,7 @@ package backend
 import (
 	"bytes"
 	"math/big"
+	"reflect"
 )
 
 // A Codec turns values into bytes and back, the same way every time. Use a
@@ -16,6 +17,8 @@ type Codec[T any] interface {
 	decode(b []byte) (T, error)
 	// zero stands for an absent value.
 	zero() T
+	// describe says what [JSON] writes for the values that decode returns.
+	describe() Type
 }
 
 // The codecs of common types, for keys and for values. See [Ordered].
@@ -47,6 +50,7 @@ type funcCodec[T any] struct {
 func (c funcCodec[T]) name() string               { return c.format }
 func (c funcCodec[T]) decode(b []byte) (T, error) { return c.unmarshal(b) }
 func (funcCodec[T]) zero() (v T)                  { return v }
+func (funcCodec[T]) describe() Type               { return TypeOf(reflect.TypeFor[T]()) }
 
 // append copies what encode returns if that is not dst's memory: the session
 // reuses the result as scratch space, and takes nil for a deletion.

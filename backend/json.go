@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode/utf8"
 )
 
@@ -27,7 +26,7 @@ import (
 // A field's `json` tag gives its name, or "-" to leave it out.
 func JSON[T any](v T) (json.RawMessage, error) {
 	var w jsonWriter
-	w.value(reflect.ValueOf(&v).Elem())
+	w.value(formOf(reflect.TypeFor[T]()), reflect.ValueOf(&v).Elem())
 	return w.out, w.err
 }
 
@@ -43,16 +42,16 @@ type jsonWriter struct {
 func (w *jsonWriter) raw(text string) { w.out = append(w.out, text...) }
 
 func (w *jsonWriter) keep(out []byte, err error) {
-	if w.out = append(w.out, out...); w.err == nil {
+	w.out = append(w.out, out...)
+	if w.err == nil {
 		w.err = err
 	}
 }
 
-func (w *jsonWriter) number(text string, safe bool) {
-	if safe {
-		w.raw(text)
-	} else {
-		w.out = strconv.AppendQuote(w.out, text)
+// quoteIf writes a quotation mark, for either end of a number that needs them.
+func (w *jsonWriter) quoteIf(needed bool) {
+	if needed {
+		w.raw(`"`)
 	}
 }
 
@@ -60,91 +59,119 @@ func (w *jsonWriter) hex(b []byte) {
 	w.out = append(hex.AppendEncode(append(w.out, '"'), b), '"')
 }
 
-func (w *jsonWriter) value(v reflect.Value) {
-	if k := v.Kind(); k == reflect.Pointer || k == reflect.Interface {
-		if v.IsNil() {
-			w.raw("null")
-		} else {
-			w.value(v.Elem())
-		}
-		return
-	}
-	if !v.CanAddr() { // methods may have pointer receivers
-		addressable := reflect.New(v.Type()).Elem()
+func (w *jsonWriter) value(f *jsonForm, v reflect.Value) {
+	switch {
+	case f.indirect && v.IsNil():
+		w.raw("null")
+	case f.indirect && f.elem != nil:
+		w.value(f.elem, v.Elem())
+	case f.indirect:
+		w.value(formOf(v.Elem().Type()), v.Elem())
+	case v.CanAddr():
+		w.direct(f, v)
+	default: // methods may have pointer receivers
+		addressable := reflect.New(f.typ).Elem()
 		addressable.Set(v)
-		v = addressable
-	}
-	switch own := v.Addr().Interface().(type) {
-	case *big.Int:
-		w.number(own.String(), false)
-	case json.Marshaler, encoding.TextMarshaler:
-		if borrowsMarshaller(v.Type()) {
-			w.plain(v)
-		} else {
-			w.keep(json.Marshal(own))
-		}
-	default:
-		w.plain(v)
+		w.direct(f, addressable)
 	}
 }
 
-func marshalsJSON(t reflect.Type) bool {
-	return implements[json.Marshaler](t) || implements[encoding.TextMarshaler](t)
-}
-
-// borrowsMarshaller reports whether t embeds a type whose marshaller would leave
-// out t's other fields.
-func borrowsMarshaller(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct || t.NumField() == 1 {
-		return false
-	}
-	for f := range t.Fields() {
-		if f.Anonymous && marshalsJSON(pointee(f.Type)) {
-			return true
-		}
-	}
-	return false
-}
-
-func (w *jsonWriter) plain(v reflect.Value) {
-	switch k := v.Kind(); {
-	case k == reflect.Bool:
-		w.raw(strconv.FormatBool(v.Bool()))
-	case v.CanInt():
-		w.number(strconv.FormatInt(v.Int(), 10), v.Int() >= -maxSafeInteger && v.Int() <= maxSafeInteger)
-	case v.CanUint():
-		w.number(strconv.FormatUint(v.Uint(), 10), v.Uint() <= maxSafeInteger)
-	case v.CanFloat():
-		w.number(strconv.FormatFloat(v.Float(), 'g', -1, v.Type().Bits()), math.Abs(v.Float()) <= math.MaxFloat64)
-	case k == reflect.String:
+func (w *jsonWriter) direct(f *jsonForm, v reflect.Value) {
+	switch f.kind {
+	case KindBool:
+		w.out = strconv.AppendBool(w.out, v.Bool())
+	case KindInt:
+		wide := v.Int() < -maxSafeInteger || v.Int() > maxSafeInteger
+		w.quoteIf(wide)
+		w.out = strconv.AppendInt(w.out, v.Int(), 10)
+		w.quoteIf(wide)
+	case KindUint:
+		wide := v.Uint() > maxSafeInteger
+		w.quoteIf(wide)
+		w.out = strconv.AppendUint(w.out, v.Uint(), 10)
+		w.quoteIf(wide)
+	case KindFloat:
+		named := math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0)
+		w.quoteIf(named)
+		w.out = strconv.AppendFloat(w.out, v.Float(), 'g', -1, f.typ.Bits())
+		w.quoteIf(named)
+	case KindBigInt:
+		w.big(v.Addr().Interface().(*big.Int))
+	case KindString:
 		w.string(v.String())
-	case k == reflect.Slice || k == reflect.Array:
-		w.list(v)
-	case k == reflect.Map:
-		w.mapping(v)
-	case k == reflect.Struct:
-		w.raw("{")
-		for _, f := range jsonFields(v.Type()) {
-			if field, err := v.FieldByIndexErr(f.index); err == nil { // not behind a nil pointer
-				w.separate()
-				w.keep(f.label, nil)
-				w.value(field)
-			}
+	case KindBytes:
+		w.hex(v.Bytes())
+	case KindText:
+		w.text(f, v.Addr())
+	case KindList:
+		w.list(f, v)
+	case KindMap:
+		w.mapping(f, v)
+	case KindObject:
+		w.object(f, v)
+	case KindTime, KindAny:
+		if own, ok := reflect.TypeAssert[json.Marshaler](v.Addr()); ok {
+			w.keep(json.Marshal(own))
+		} else {
+			w.keep(nil, fmt.Errorf("%v has no JSON form", f.typ))
 		}
-		w.raw("}")
-	default:
-		w.keep(nil, fmt.Errorf("%v has no JSON form", v.Type()))
 	}
+}
+
+func (w *jsonWriter) big(n *big.Int) {
+	w.raw(`"`)
+	if n.IsUint64() { // several times as fast
+		w.out = strconv.AppendUint(w.out, n.Uint64(), 10)
+	} else {
+		w.out = n.Append(w.out, 10)
+	}
+	w.raw(`"`)
 }
 
 func (w *jsonWriter) string(s string) {
 	if utf8.ValidString(s) {
-		w.keep(json.Marshal(s))
+		start := len(w.out)
+		w.out = append(append(w.out, '"'), s...)
+		w.endString(start)
 		return
 	}
 	w.raw(`{"hex":`)
 	w.hex([]byte(s))
 	w.raw("}")
+}
+
+func (w *jsonWriter) text(f *jsonForm, pointer reflect.Value) {
+	start := len(w.out)
+	w.raw(`"`)
+	if !f.appends {
+		w.keep(pointer.Interface().(encoding.TextMarshaler).MarshalText())
+	} else if out, err := pointer.Interface().(encoding.TextAppender).AppendText(w.out); err == nil {
+		w.out = out
+	} else {
+		w.keep(nil, err)
+	}
+	w.endString(start)
+}
+
+// needsNoEscape has the ASCII characters that [json.Marshal] leaves as they are.
+var needsNoEscape = func() (set [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		set[c] = !strings.ContainsRune(`"\<>&`, c)
+	}
+	return set
+}()
+
+// endString ends the string whose quotation mark is at start, and escapes its text.
+func (w *jsonWriter) endString(start int) {
+	text := w.out[start+1:]
+	for _, c := range text {
+		if !needsNoEscape[c] {
+			w.out = w.out[:start]
+			w.keep(json.Marshal(string(text)))
+			return
+		}
+	}
+	w.raw(`"`)
 }
 
 // separate writes the comma before any member but the first.
@@ -154,74 +181,42 @@ func (w *jsonWriter) separate() {
 	}
 }
 
-func (w *jsonWriter) list(v reflect.Value) {
-	if v.Type().Elem().Kind() == reflect.Uint8 {
-		w.hex(v.Bytes())
-		return
+func (w *jsonWriter) object(f *jsonForm, v reflect.Value) {
+	w.raw("{")
+	for i := range f.fields {
+		field := &f.fields[i]
+		if member, err := v.FieldByIndexErr(field.index); err == nil { // not behind a nil pointer
+			w.separate()
+			w.out = append(w.out, field.label...)
+			w.value(field.form, member)
+		}
 	}
+	w.raw("}")
+}
+
+func (w *jsonWriter) list(f *jsonForm, v reflect.Value) {
 	w.raw("[")
 	for i := range v.Len() {
 		w.separate()
-		w.value(v.Index(i))
+		w.value(f.elem, v.Index(i))
 	}
 	w.raw("]")
 }
 
 // mapping writes a key that is not a JSON string as a string of its JSON.
-func (w *jsonWriter) mapping(v reflect.Value) {
+func (w *jsonWriter) mapping(f *jsonForm, v reflect.Value) {
 	members := make([]string, 0, v.Len())
 	for key, value := range v.Seq2() {
 		var member jsonWriter
-		if member.value(key); member.err == nil && member.out[0] != '"' {
+		member.value(f.key, key)
+		if member.err == nil && member.out[0] != '"' {
 			member.out, member.err = json.Marshal(string(member.out))
 		}
 		member.raw(":")
-		member.value(value)
+		member.value(f.elem, value)
 		w.keep(nil, member.err)
 		members = append(members, string(member.out))
 	}
 	slices.Sort(members)
 	w.raw("{" + strings.Join(members, ",") + "}")
-}
-
-type jsonField struct {
-	label []byte // the quoted name and a colon
-	index []int
-}
-
-var jsonFieldsOf sync.Map // reflect.Type to []jsonField
-
-func jsonFields(t reflect.Type) []jsonField {
-	if cached, ok := jsonFieldsOf.Load(t); ok {
-		fields, _ := cached.([]jsonField)
-		return fields
-	}
-	var (
-		fields []jsonField
-		whole  []int // the index of the last field that is not spread into t
-	)
-	for _, f := range reflect.VisibleFields(t) {
-		name := jsonName(f)
-		if name == "" || whole != nil && slices.Equal(f.Index[:min(len(whole), len(f.Index))], whole) {
-			continue
-		}
-		if whole = f.Index; !f.IsExported() || name == "-" {
-			continue
-		}
-		var label jsonWriter
-		label.string(name)
-		fields = append(fields, jsonField{append(label.out, ':'), f.Index})
-	}
-	jsonFieldsOf.Store(t, fields)
-	return fields
-}
-
-// jsonName is empty for an embedded struct whose fields stand in its place.
-func jsonName(f reflect.StructField) string {
-	inner := pointee(f.Type)
-	spread := f.Anonymous && inner.Kind() == reflect.Struct && !marshalsJSON(inner)
-	if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" || spread {
-		return name
-	}
-	return f.Name
 }

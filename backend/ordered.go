@@ -85,18 +85,31 @@ func (c *KeyCodec[T]) append(dst []byte, v T) ([]byte, error) { //nolint:unused 
 var errMalformed = errors.New("the bytes do not fit the codec")
 
 func (c *KeyCodec[T]) decode(b []byte) (v T, err error) {
-	for i := range c.parts {
-		p := &c.parts[i]
-		rest, ok := p.decode(b, unsafe.Add(unsafe.Pointer(&v), p.offset))
-		if !ok {
-			return v, errMalformed
-		}
-		b = rest
-	}
-	if len(b) > 0 {
+	if rest, ok := c.cut(b, &v); !ok || len(rest) > 0 {
 		return v, errMalformed
 	}
 	return v, nil
+}
+
+// cut sets v from the start of b, and returns the rest.
+func (c *KeyCodec[T]) cut(b []byte, v *T) (rest []byte, ok bool) {
+	for i := range c.parts {
+		p := &c.parts[i]
+		if b, ok = p.decode(b, unsafe.Add(unsafe.Pointer(v), p.offset)); !ok {
+			return nil, false
+		}
+	}
+	return b, true
+}
+
+func (c *KeyCodec[T]) describe() Type { return TypeOf(reflect.TypeFor[T]()).withoutNulls() }
+
+func (c *KeyCodec[T]) fields() []Field {
+	fields := make([]Field, len(c.parts))
+	for i, p := range c.parts {
+		fields[i] = Field{Name: p.label, Type: TypeOf(p.typ).withoutNulls()}
+	}
+	return fields
 }
 
 func (c *KeyCodec[T]) zero() (v T) {
@@ -110,7 +123,8 @@ func (c *KeyCodec[T]) zero() (v T) {
 	return v
 }
 
-func (c *KeyCodec[T]) parse(fields []string) ([]byte, error) {
+// parse returns the key that has these first fields.
+func (c *KeyCodec[T]) parse(fields []string) (*T, error) {
 	if len(fields) > len(c.parts) {
 		return nil, fmt.Errorf("a key has %d fields, not %d", len(c.parts), len(fields))
 	}
@@ -121,5 +135,5 @@ func (c *KeyCodec[T]) parse(fields []string) ([]byte, error) {
 			return nil, fmt.Errorf("%s %.80q is not a valid %s", p.label, text, p.format())
 		}
 	}
-	return c.appendParts([]byte{}, v, len(fields)), nil
+	return v, nil
 }

@@ -169,6 +169,9 @@ func save(at unsafe.Pointer, size int, n uint64) {
 	}
 }
 
+// textEnd follows a string or bytes that is not a key's last field.
+const textEnd = "\x00\x01"
+
 func appendText[T string | []byte](dst []byte, text T, last bool) []byte {
 	if last {
 		return append(dst, text...)
@@ -178,14 +181,14 @@ func appendText[T string | []byte](dst []byte, text T, last bool) []byte {
 			dst = append(dst, 0xff)
 		}
 	}
-	return append(dst, 0, 1)
+	return append(dst, textEnd...)
 }
 
 func cutText(b []byte, last bool) (text, rest []byte, ok bool) {
 	if last {
 		return b, nil, true
 	}
-	text, rest, ok = bytes.Cut(b, []byte{0, 1})
+	text, rest, ok = bytes.Cut(b, []byte(textEnd))
 	if zeros := bytes.Count(text, []byte{0}); zeros > 0 {
 		ok = ok && zeros == bytes.Count(text, []byte{0, 0xff})
 		text = bytes.ReplaceAll(text, []byte{0, 0xff}, []byte{0})
@@ -271,7 +274,7 @@ func (p *part) parse(text string, field reflect.Value) error {
 		if len(text) > 3*MaxKey { // more digits than a key can hold, and slow to parse
 			return strconv.ErrRange
 		}
-		n, ok := new(big.Int).SetString(text, 10)
+		n, ok := parseBig(text)
 		if !ok {
 			return strconv.ErrSyntax
 		}
@@ -285,4 +288,13 @@ func (p *part) parse(text string, field reflect.Value) error {
 		return strconv.ErrRange
 	}
 	return err
+}
+
+// parseBig reads decimal, or hexadecimal after "0x". Leading zeros do not mean octal.
+func parseBig(text string) (*big.Int, bool) {
+	base := 10
+	if strings.HasPrefix(strings.ToLower(strings.TrimLeft(text, "+-")), "0x") {
+		base = 0 // which reads the prefix
+	}
+	return new(big.Int).SetString(text, base)
 }

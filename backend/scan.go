@@ -2,7 +2,6 @@ package backend
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -25,43 +24,29 @@ func (s Scan[K, V]) within(r store.Range) Scan[K, V] {
 	return s
 }
 
-func (s Scan[K, V]) encode(k K) []byte {
-	return s.table.key.appendParts([]byte{}, &k, len(s.table.key.parts))
-}
-
 // From keeps the keys at or above k.
-func (s Scan[K, V]) From(k K) Scan[K, V] { return s.within(store.Range{Start: s.encode(k)}) }
+func (s Scan[K, V]) From(k K) Scan[K, V] { return s.within(s.table.key.equal(&k).andAbove()) }
 
 // After keeps the keys above k.
-func (s Scan[K, V]) After(k K) Scan[K, V] {
-	return s.within(store.Range{Start: append(s.encode(k), 0)})
-}
+func (s Scan[K, V]) After(k K) Scan[K, V] { return s.within(s.table.key.equal(&k).above()) }
 
 // Before keeps the keys below k.
-func (s Scan[K, V]) Before(k K) Scan[K, V] { return s.within(store.Range{End: s.encode(k)}) }
+func (s Scan[K, V]) Before(k K) Scan[K, V] { return s.within(s.table.key.equal(&k).below()) }
 
 // Through keeps the keys at or below k.
-func (s Scan[K, V]) Through(k K) Scan[K, V] {
-	return s.within(store.Range{End: append(s.encode(k), 0)})
-}
+func (s Scan[K, V]) Through(k K) Scan[K, V] { return s.within(s.table.key.equal(&k).andBelow()) }
 
 // Prefix keeps the string or byte keys that start with k. For a tuple that ends
 // in a string or bytes, the other fields must be equal. For any other key it is
 // an error: see [Scan.Under].
 func (s Scan[K, V]) Prefix(k K) Scan[K, V] {
-	parts := s.table.key.parts
-	if n := len(parts); n == 0 || parts[n-1].kind != stringPart && parts[n-1].kind != bytesPart {
-		s.reader.session().Check(&s.table.def, errors.New("a scan by Prefix needs keys that end in a string or bytes: use Under, or From and Before"))
-	}
-	return s.within(store.Prefix(s.encode(k)))
+	s.reader.session().Check(&s.table.def, s.table.key.checkPrefix())
+	return s.within(s.table.key.prefixed(&k, len(s.table.key.parts)))
 }
 
 // Under keeps the tuple keys whose first n fields equal those of k.
 func (s Scan[K, V]) Under(k K, n int) Scan[K, V] {
-	if n >= len(s.table.key.parts) {
-		return s.From(k).Through(k)
-	}
-	return s.within(store.Prefix(s.table.key.appendParts(nil, &k, n)))
+	return s.within(store.Range(s.table.key.under(&k, n)))
 }
 
 // Reverse goes from the highest key down.
@@ -88,6 +73,12 @@ func (s Scan[K, V]) First() (k K, v V, ok bool) {
 		return k, v, true
 	}
 	return s.table.key.zero(), s.table.value.zero(), false
+}
+
+// Page returns the rows of one page, and the After of the next, which is empty
+// after the last. It is all that a paged route of the HTTP API has to return.
+func (s Scan[K, V]) Page(p Page) (rows []Pair[K, V], next string, err error) {
+	return s.table.page(s.reader, s.keys, p, s.table.Walk)
 }
 
 func (t *Table[K, V]) scan(r Reader, keys store.Range, yield func(key, value []byte) bool) {

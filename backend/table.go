@@ -14,15 +14,16 @@ const MaxKey = 1024
 // package-level variable serves any number of databases. What is handed in or
 // out is copied.
 type Table[K, V any] struct {
-	def   state.Table
-	key   *KeyCodec[K]
-	value Codec[V]
+	def     state.Table
+	key     *KeyCodec[K]
+	value   Codec[V]
+	indexes []tableIndex[K, V]
 }
 
 // NewTable declares a table, to be listed in a [Schema]. Its name is 1 to 64
 // letters, digits and any of "_.-".
 func NewTable[K, V any](name string, key *KeyCodec[K], value Codec[V]) *Table[K, V] {
-	return &Table[K, V]{state.Table{Name: name, Key: key.name(), Value: value.name()}, key, value}
+	return &Table[K, V]{def: state.Table{Name: name, Key: key.name(), Value: value.name()}, key: key, value: value}
 }
 
 func (t *Table[K, V]) keyIn(s *state.Session, k *K) []byte {
@@ -65,7 +66,7 @@ func (t *Table[K, V]) GetMany(r Reader, keys []K) (values []V, ok []bool) {
 func (t *Table[K, V]) Put(tx *Tx, k K, v V) {
 	s := tx.session()
 	if row, ok := s.Hold(&t.def, t.keyIn(s, &k)); ok {
-		t.set(s, row, v)
+		t.set(s, row, &k, v)
 	}
 }
 
@@ -74,7 +75,7 @@ func (t *Table[K, V]) Update(tx *Tx, k K, change func(V) V) {
 	s := tx.session()
 	if row, ok := s.Hold(&t.def, t.keyIn(s, &k)); ok {
 		if v, _ := t.decode(s, s.Load(&t.def, row)); s.Err() == nil {
-			t.set(s, row, change(v))
+			t.set(s, row, &k, change(v))
 		}
 	}
 }
@@ -84,15 +85,23 @@ func (t *Table[K, V]) Delete(tx *Tx, k K) {
 	s := tx.session()
 	if key := t.keyIn(s, &k); state.Fits(key) {
 		if row, ok := s.Hold(&t.def, key); ok {
-			s.Set(&t.def, row, nil)
+			t.write(s, row, &k, nil)
 		}
 	}
 }
 
-func (t *Table[K, V]) set(s *state.Session, row state.Row, v V) {
+func (t *Table[K, V]) set(s *state.Session, row state.Row, k *K, v V) {
 	value, err := t.value.append(s.Value(), v)
 	if err != nil {
 		s.Check(&t.def, fmt.Errorf("encode a value: %w", err))
+	}
+	t.write(s, row, k, value)
+}
+
+// write gives the held row of k a value, or deletes it if that is nil.
+func (t *Table[K, V]) write(s *state.Session, row state.Row, k *K, value []byte) {
+	if len(t.indexes) > 0 && s.Err() == nil {
+		t.reindex(s, t.key.appendParts(nil, k, len(t.key.parts)), s.Load(&t.def, row), value)
 	}
 	s.Set(&t.def, row, value)
 }

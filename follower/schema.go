@@ -29,7 +29,7 @@ func newSchema[B any](b backend.Backend[B]) (*schema, error) {
 	}
 	s := &schema{tables: map[string]backend.AnyTable{}}
 	var tables []state.Table
-	for _, t := range declared.Tables {
+	for _, t := range backend.WithIndexes(declared.Tables) {
 		key, value := t.Codecs()
 		tables, s.tables[t.Name()] = append(tables, state.Table{Name: t.Name(), Key: key, Value: value}), t
 	}

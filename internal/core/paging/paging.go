@@ -1,12 +1,15 @@
-// Package paging has what the pages of the ready-made look-ups and of the HTTP
-// API have in common.
+// Package paging has what the pages of scans, of the ready-made look-ups and of
+// the HTTP API have in common.
 package paging
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/chainfollow/chainfollow/store"
 )
 
 const defaultRows, maxRows = 100, 1000
@@ -44,4 +47,25 @@ func ParseCursor(cursor string) (block uint64, index uint32, _ error) {
 		return 0, 0, ErrBadCursor
 	}
 	return block, uint32(wide), nil
+}
+
+// keyMark starts the cursor of a key, as a key may be empty and a cursor may not.
+const keyMark = "k"
+
+// CursorAt names the last key of a page.
+func CursorAt(key []byte) string { return keyMark + base64.RawURLEncoding.EncodeToString(key) }
+
+// Rest returns the part of keys that p starts, in p's direction. Its After is from
+// [CursorAt], and can only narrow keys, wherever it came from.
+func Rest(keys store.Range, p Page) (store.Range, error) {
+	keys.Reverse = keys.Reverse != p.Reverse
+	if p.After == "" {
+		return keys, nil
+	}
+	text, marked := strings.CutPrefix(p.After, keyMark)
+	last, err := base64.RawURLEncoding.DecodeString(text)
+	if !marked || err != nil {
+		return keys, ErrBadCursor
+	}
+	return keys.After(last), nil
 }
