@@ -19,6 +19,8 @@ type AnyTable interface {
 	Describe() Description
 	// Indexes returns the table's indexes, in the order of their names.
 	Indexes() []AnyIndex
+	// OrderBy returns the index of that name, or the table itself for none.
+	OrderBy(index string) (_ Order, ok bool)
 	// Codecs names the formats of keys and values, as the database records them.
 	Codecs() (key, value string)
 	// KeyFields names the fields of a tuple key, as [JSON] does. Any other key
@@ -99,6 +101,16 @@ func (t *Table[K, V]) Indexes() []AnyIndex {
 		all[i] = index
 	}
 	return all
+}
+
+// OrderBy implements [AnyTable].
+func (t *Table[K, V]) OrderBy(index string) (_ Order, ok bool) {
+	for _, x := range t.indexes {
+		if x.Name() == index {
+			return x, true
+		}
+	}
+	return t, index == ""
 }
 
 // Range implements [Order].

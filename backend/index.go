@@ -37,6 +37,9 @@ func NewIndex[I, K, V any](table *Table[K, V], name string, key *KeyCodec[I], ke
 // NewMultiIndex is [NewIndex] for a row that may have no key in the index, or
 // several. A key that is given twice counts once.
 func NewMultiIndex[I, K, V any](table *Table[K, V], name string, key *KeyCodec[I], keysOf func(K, V) []I) *Index[I, K, V] {
+	if name == "" {
+		panic(fmt.Sprintf("backend: an index of table %s has no name", table.Name()))
+	}
 	key = &KeyCodec[I]{slices.Clone(key.parts), key.hasBig}
 	entryKey := Ordered[entry[I, K]]()
 	for i := range key.parts {

@@ -28,7 +28,7 @@ type difference struct {
 }
 
 func (d *differ) compare(ctx context.Context, tables []backend.AnyTable, have, want *backend.View) error {
-	for _, t := range tables {
+	for _, t := range backend.WithIndexes(tables) {
 		if err := d.compareTable(ctx, t, have, want); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -20,13 +21,25 @@ func (a *app) dump() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dump TABLE",
 		Short: "Print a table as JSON Lines, in key order",
-		Long: `Each line is {"key": ..., "value": ...}, and all are from one commit. The status
-command lists the tables.`,
-		Example:           "  $0 dump --db data blocks | head",
+		Long: `Each line is {"key": ..., "value": ...}, and all are from one block. The status
+command lists the tables, and their indexes as TABLE.INDEX.
+
+Give a bound once for each field of a key. Its first fields alone stand for all
+keys that start with them. The flags that pick rows have no variables.`,
+		Example: `  $0 dump --db data blocks | head
+  $0 dump --db data blocks --from 100 --through 200 --confirmations 6
+  $0 dump --db data pools --index by_volume --reverse --limit 10`,
 		Args:              arguments("the name of a table"),
 		ValidArgsFunction: a.completeTable,
 	}
+	var q query
+	q.declare(cmd.Flags())
 	return a.onDatabase(cmd, func(ctx context.Context, args []string) error {
+		at, err := q.point(a.flags)
+		if err != nil {
+			return err
+		}
+		a.flags = withoutQuery(a.flags)
 		return a.read(ctx, func(s store.Store, status follower.Status) error {
 			j, _, err := a.storedJob(s)
 			if err != nil {
@@ -36,13 +49,17 @@ command lists the tables.`,
 			if err != nil {
 				return err
 			}
-			return reader.View(func(v *backend.View) error {
-				tables := j.schema().Tables
+			return reader.ViewAt(at, func(v *backend.View) error {
+				tables := backend.WithIndexes(j.schema().Tables)
 				i := slices.IndexFunc(tables, func(t backend.AnyTable) bool { return t.Name() == args[0] })
 				if i < 0 {
 					return fmt.Errorf("there is no table %s: give %s", mention(args[0]), alternatives(tableNames(status)))
 				}
-				return dumpRows(ctx, a.stdout, tables[i], tables[i].RawRows(v, store.Range{}))
+				rows, err := q.rows(v, tables[i])
+				if err != nil {
+					return err
+				}
+				return dumpRows(ctx, a.stdout, tables[i], rows)
 			})
 		})
 	})
@@ -60,7 +77,8 @@ func (a *app) completeTable(cmd *cobra.Command, args []string, _ string) (names 
 
 // A chunk is rows that one goroutine turns into lines.
 type chunk struct {
-	rows  [][2][]byte
+	rows  []byte   // each key and then its value
+	sizes [][2]int // of those
 	lines []byte
 	err   error
 	done  chan struct{}
@@ -68,23 +86,31 @@ type chunk struct {
 
 const chunkBytes = 128 << 10
 
+// add reports whether the chunk is full.
+func (c *chunk) add(row backend.RawRow) bool {
+	c.rows = append(append(c.rows, row.Key...), row.Value...)
+	c.sizes = append(c.sizes, [2]int{len(row.Key), len(row.Value)})
+	return len(c.rows)+16*len(c.sizes) >= chunkBytes
+}
+
 func (c *chunk) decode(table backend.AnyTable) {
 	defer close(c.done)
-	c.lines = make([]byte, 0, 4*chunkBytes)
-	for _, raw := range c.rows {
-		row, err := table.Row(raw[0], raw[1])
-		if c.err = err; err != nil {
+	appendRow, rest := table.RowAppender(), c.rows
+	var line []byte
+	for _, size := range c.sizes {
+		key, value := rest[:size[0]], rest[size[0]:][:size[1]]
+		rest = rest[len(key)+len(value):]
+		if line, c.err = appendRow(line[:0], key, value); c.err != nil {
 			return
 		}
-		c.lines = appendPrintable(append(c.lines, `{"key":`...), row.Key)
-		c.lines = appendPrintable(append(c.lines, `,"value":`...), row.Value)
-		c.lines = append(c.lines, "}\n"...)
+		c.lines = append(appendPrintable(c.lines, line), '\n')
 	}
 }
 
 // dumpRows decodes on several cores, since that costs far more than reading.
-func dumpRows(ctx context.Context, out io.Writer, table backend.AnyTable, rows iter.Seq2[[]byte, []byte]) error {
-	queue := make(chan *chunk, min(runtime.GOMAXPROCS(0), 16))
+func dumpRows(ctx context.Context, out io.Writer, table backend.AnyTable, rows iter.Seq[backend.RawRow]) error {
+	queue := make(chan *chunk, min(2*runtime.GOMAXPROCS(0), 16))
+	spare := sync.Pool{New: func() any { return new(chunk) }}
 	writing, stopped := errgroup.WithContext(ctx)
 	writing.Go(func() error {
 		for c := range queue {
@@ -95,31 +121,30 @@ func dumpRows(ctx context.Context, out io.Writer, table backend.AnyTable, rows i
 			if c.err != nil {
 				return c.err
 			}
+			*c = chunk{rows: c.rows[:0], sizes: c.sizes[:0], lines: c.lines[:0]}
+			spare.Put(c)
 		}
 		return ctx.Err()
 	})
-	var batch [][2][]byte
-	send := func() {
-		c := &chunk{rows: batch, done: make(chan struct{})}
+	send := func(c *chunk) {
+		c.done = make(chan struct{})
 		select {
 		case queue <- c:
 			go c.decode(table)
 		case <-stopped.Done():
 		}
 	}
-	size := 0
-	for key, value := range rows {
-		batch = append(batch, [2][]byte{key, value})
-		if size += len(key) + len(value) + 48; size >= chunkBytes {
-			if send(); stopped.Err() != nil {
+	c := new(chunk)
+	for row := range rows {
+		if c.add(row) {
+			send(c)
+			c = spare.Get().(*chunk)
+			if stopped.Err() != nil {
 				break
 			}
-			batch, size = make([][2][]byte, 0, len(batch)), 0
 		}
 	}
-	if stopped.Err() == nil {
-		send()
-	}
+	send(c)
 	close(queue)
 	return writing.Wait()
 }

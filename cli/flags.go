@@ -101,7 +101,7 @@ var typedOnly = []string{"yes", "to", "help"}
 // be repeated takes a value from each line of its variable.
 func (a *app) readEnvironment() (err error) {
 	a.flags.VisitAll(func(f *pflag.Flag) {
-		if f.Changed || slices.Contains(typedOnly, f.Name) {
+		if f.Changed || slices.Contains(typedOnly, f.Name) || isQuery(f) {
 			return
 		}
 		for line := range strings.Lines(os.Getenv(a.variable(f.Name))) {

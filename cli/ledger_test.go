@@ -33,6 +33,9 @@ var engines = []store.Engine{rocksdb.Engine(), pebble.Engine()}
 // ledgerProgram is the program that the scripts run. It has a source, flags, a
 // route and a command of its own.
 func ledgerProgram() cli.Program {
+	if os.Getenv("WITH_INDEX") != "" {
+		backend.NewIndex(balances, "by_worth", backend.Int64, func(_ string, worth int64) int64 { return worth })
+	}
 	var currency, filter string
 	return cli.Program{
 		Name:    "ledger",

@@ -20,6 +20,7 @@ import (
 type serverFlags struct {
 	address string
 	hosts   []string
+	origins []string
 	limits  api.Limits
 }
 
@@ -31,6 +32,9 @@ func (s *serverFlags) declare(f *pflag.FlagSet, address string) {
 	}}, "listen", "serve the HTTP API at this `address`: PORT or :PORT on loopback, or HOST:PORT")
 	if f.Lookup("allow-host") == nil { // or it is the program's own
 		f.StringSliceVar(&s.hosts, "allow-host", nil, "`name` that the API answers to besides localhost, such as a proxy's, or * for any; may be repeated")
+	}
+	if f.Lookup("cors") == nil {
+		f.StringSliceVar(&s.origins, "cors", nil, "web `origin` whose pages may read the API, such as http://localhost:3000, or * for any; may be repeated")
 	}
 
 	usual := api.DefaultLimits()
@@ -70,7 +74,7 @@ func (a *app) handler(j job, s store.Store, l net.Listener, flags serverFlags) (
 	if name, _, _ := net.SplitHostPort(flags.address); net.ParseIP(name) == nil && isLoopback(l) {
 		hosts = append(hosts, name)
 	}
-	h, err := j.handler(s, api.Config{Limits: flags.limits, Hosts: hosts, Log: a.log})
+	h, err := j.handler(s, api.Config{Limits: flags.limits, Hosts: hosts, Origins: flags.origins, Log: a.log})
 	if err == nil {
 		fmt.Fprintf(a.stdout, "http://%s\n", l.Addr())
 	}

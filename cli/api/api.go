@@ -34,6 +34,9 @@ type Config struct {
 	// refused, or any web page could read the server. Elsewhere they are refused only
 	// if Hosts is not empty.
 	Hosts []string
+	// Origins are the web origins, such as "https://app.example.org", whose pages may
+	// read the server, or "*" for any. With none, a browser lets only the server's own.
+	Origins []string
 	// Log, if set, is told the causes of internal errors, which replies leave out.
 	Log *slog.Logger
 }
@@ -87,12 +90,13 @@ const (
 
 // A Handler answers the requests that openapi.json describes.
 type Handler struct {
-	store  store.Store
-	reader *follower.Reader
-	limits Limits
-	hosts  hosts
-	log    *slog.Logger
-	mux    *http.ServeMux
+	store    store.Store
+	reader   *follower.Reader
+	limits   Limits
+	hosts    hosts
+	log      *slog.Logger
+	mux      *http.ServeMux
+	admitted http.Handler // answers a request whose host name is known
 
 	reads, pastReads, streams turns
 	checks                    turns // apart from reads, so that a busy server is not taken for a sick one
@@ -120,8 +124,11 @@ func New[B any](s store.Store, b backend.Backend[B], c Config) (*Handler, error)
 		reads: make(turns, l.Reads), pastReads: make(turns, l.PastReads), streams: make(turns, l.Streams),
 		checks: make(turns, maxChecks),
 	}
+	if h.admitted, err = withCORS(c.Origins, http.HandlerFunc(h.dispatch)); err != nil {
+		return nil, err
+	}
 	h.metrics = newMetrics(h)
-	description, err := describe(c.Routes)
+	description, err := describe(c.Routes, b.Schema().Tables)
 	if err != nil {
 		return nil, err
 	}
@@ -168,9 +175,15 @@ func (h *Handler) handle(path string, serve func(http.ResponseWriter, *http.Requ
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	switch {
-	case !h.hosts.admit(r):
+	if !h.hosts.admit(r) {
 		h.refuse(w, r, unknownHost.because("the server does not answer to the name %.80q: use localhost, or start it with --allow-host", r.Host))
+		return
+	}
+	h.admitted.ServeHTTP(w, r)
+}
+
+func (h *Handler) dispatch(w http.ResponseWriter, r *http.Request) {
+	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")
 		h.refuse(w, r, readOnly.because("the server only reads: use GET"))

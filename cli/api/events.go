@@ -10,6 +10,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/cli/internal/points"
 	"github.com/chainfollow/chainfollow/follower"
 )
 
@@ -67,7 +68,7 @@ func (h *Handler) events(w http.ResponseWriter, r *http.Request) error {
 
 // resumePoints returns the client's recent points, newest first. A browser that
 // reconnects repeats its first URL, so the header is the newer of the two.
-func resumePoints(r *http.Request) (points []chain.Point, err error) {
+func resumePoints(r *http.Request) (recent []chain.Point, err error) {
 	query, err := parseQuery(r, []param{{name: "from", repeated: true}}, func(string) bool { return false })
 	if err != nil {
 		return nil, err
@@ -78,17 +79,17 @@ func resumePoints(r *http.Request) (points []chain.Point, err error) {
 	}
 	for _, list := range lists {
 		for text := range strings.SplitSeq(list, ",") {
-			p, err := parsePoint(text)
-			if err != nil {
-				return nil, err
+			p, ok := points.Parse(text)
+			if !ok {
+				return nil, BadRequest("%.80q is not a point: write SLOT:HASH, or origin", text)
 			}
-			if n := len(points); n > 0 && !below(p, points[n-1]) {
-				return nil, BadRequest("give the points newest first: %s is not below %s", p, points[n-1])
+			if n := len(recent); n > 0 && !below(p, recent[n-1]) {
+				return nil, BadRequest("give the points newest first: %s is not below %s", p, recent[n-1])
 			}
-			points = append(points, p)
+			recent = append(recent, p)
 		}
 	}
-	return points, nil
+	return recent, nil
 }
 
 func below(p, q chain.Point) bool { return !q.IsOrigin() && (p.IsOrigin() || p.Slot < q.Slot) }

@@ -42,6 +42,8 @@ type cell struct {
 var (
 	words = backend.NewTable("words", backend.String, backend.String)
 	cells = backend.NewTable("cells", backend.Ordered[cell](), backend.Uint64)
+
+	cellsByValue = backend.NewIndex(cells, "by_value", backend.Uint64, func(_ cell, value uint64) uint64 { return value })
 )
 
 // A script is a block's body: what the block does.

@@ -60,21 +60,15 @@ type rowWriter struct {
 
 func (w *rowWriter) full() bool { return w.rows == w.maxRows }
 
-// add appends the row that the pieces make up, unless the page has no room.
-func (w *rowWriter) add(pieces ...[]byte) bool {
-	size := len(w.out)
-	for _, piece := range pieces {
-		size += len(piece)
-	}
+// add appends a row, unless the page has no room.
+func (w *rowWriter) add(row []byte) bool {
 	if w.rows > 0 {
-		if w.full() || size >= w.maxBytes {
+		if w.full() || len(w.out)+len(row) >= w.maxBytes {
 			return false
 		}
 		w.out = append(w.out, ',')
 	}
-	for _, piece := range pieces {
-		w.out = append(w.out, piece...)
-	}
+	w.out = append(w.out, row...)
 	w.rows++
 	return true
 }

@@ -27,12 +27,9 @@ func (h *Handler) answer(w http.ResponseWriter, raw *http.Request, route *Route)
 	}
 	past := false
 	err = h.inTurn(ctx, h.reads, "reads", func() error {
-		if r.isTip == nil {
-			return h.reader.View(read)
-		}
 		// Most page tokens name the tip, and need not queue with the costly reads.
 		return h.reader.View(func(v *backend.View) error {
-			past = !r.isTip(v.Point())
+			past = !r.picks(v.Point())
 			if past {
 				return nil
 			}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
@@ -146,17 +145,4 @@ func appendPointText(out []byte, p chain.Point) []byte {
 		return append(out, "origin"...)
 	}
 	return hex.AppendEncode(append(strconv.AppendUint(out, p.Slot, 10), ':'), []byte(p.Hash))
-}
-
-func parsePoint(text string) (chain.Point, error) {
-	if text == "origin" {
-		return chain.Point{}, nil
-	}
-	slotText, hashText, _ := strings.Cut(text, ":")
-	slot, badSlot := strconv.ParseUint(slotText, 10, 64)
-	hash, badHash := chain.ParseHash(hashText)
-	if badSlot != nil || badHash != nil || hash == "" {
-		return chain.Point{}, BadRequest("%.80q is not a point: write SLOT:HASH, or origin", text)
-	}
-	return chain.Point{Slot: slot, Hash: hash}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/cli/internal/points"
 	"github.com/chainfollow/chainfollow/follower"
 )
 
@@ -26,9 +27,7 @@ type Request struct {
 	ctx   context.Context
 	query url.Values
 
-	at follower.At
-	// isTip reports whether at picks this tip. It is nil if at is the tip itself.
-	isTip     func(tip chain.Point) bool
+	at        follower.At
 	pinned    bool // at comes from a page token
 	page      Page
 	pageBytes int
@@ -96,27 +95,19 @@ func (r *Request) parseAt() error {
 		if err != nil {
 			return BadRequest("confirmations is a number of blocks, not %.80q", confirmations)
 		}
-		if n > 0 {
-			r.at, r.isTip = follower.AtDepth(int(n)), func(chain.Point) bool { return false }
-		}
-	case at == "finalized":
-		r.at, r.isTip = follower.AtFinalized(), func(chain.Point) bool { return false }
+		r.at = follower.AtDepth(int(n))
 	case r.query.Has("at"):
-		if slot, err := strconv.ParseUint(at, 10, 64); err == nil {
-			r.at, r.isTip = follower.AtSlot(slot), func(tip chain.Point) bool { return tip.Slot == slot && !tip.IsOrigin() }
-			return nil
+		var ok bool
+		if r.at, ok = points.ParseAt(at); !ok {
+			return BadRequest("at is %s, not %.80q", points.AtForms, at)
 		}
-		p, err := parsePoint(at)
-		if err != nil {
-			return BadRequest("at is SLOT, SLOT:HASH, origin or finalized, not %.80q", at)
-		}
-		r.readAt(p)
 	}
 	return nil
 }
 
-func (r *Request) readAt(p chain.Point) {
-	r.at, r.isTip = follower.AtPoint(p), func(tip chain.Point) bool { return tip == p }
+// picks reports whether the request is plainly for the state at this tip.
+func (r *Request) picks(tip chain.Point) bool {
+	return r.at == follower.AtDepth(0) || r.at == follower.AtPoint(tip) || r.at == follower.AtSlot(tip.Slot) && !tip.IsOrigin()
 }
 
 func (r *Request) parsePage(route *Route, maxRows int) (err error) {
@@ -136,8 +127,7 @@ func (r *Request) parsePage(route *Route, maxRows int) (err error) {
 	t, err := decodeToken(r.query.Get("page"), r.question(route))
 	r.page.After = t.after
 	if !drift {
-		r.pinned = true
-		r.readAt(t.point)
+		r.at, r.pinned = follower.AtPoint(t.point), true
 	}
 	return err
 }

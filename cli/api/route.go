@@ -1,6 +1,7 @@
 package api
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
@@ -14,6 +15,7 @@ type Route struct {
 	path, summary string
 	params        []param
 	paged         bool
+	result        reflect.Type // of the value, or of a row
 	// write appends a JSON value, or the rows of a page with commas between.
 	write func(v *backend.View, r *Request, out []byte) (_ []byte, next string, _ error)
 }
@@ -28,7 +30,7 @@ type param struct {
 // [backend.JSON] writes it. The path may have wildcards, as in "/owners/{name}".
 // Errors other than [BadRequest] and [NotFound] are logged, and not shown.
 func Value[T any](path, summary string, read func(*backend.View, *Request) (T, error)) Route {
-	return Route{path: path, summary: summary, write: func(v *backend.View, r *Request, out []byte) ([]byte, string, error) {
+	return Route{path: path, summary: summary, result: reflect.TypeFor[T](), write: func(v *backend.View, r *Request, out []byte) ([]byte, string, error) {
 		value, err := read(v, r)
 		if err != nil {
 			return nil, "", err
@@ -46,9 +48,10 @@ type Page = paging.Page
 
 // List is [Value] for a reply of {"point": …, "rows": […], "next": …}. Read returns
 // the rows of a page, and any text that says where the next one starts, or none
-// after the last. If the rows take too many bytes, it is asked again for fewer.
+// after the last, as [backend.Scan.Page] does. If the rows take too many bytes, it
+// is asked again for fewer.
 func List[T any](path, summary string, read func(*backend.View, *Request, Page) (rows []T, next string, err error)) Route {
-	return Route{path: path, summary: summary, paged: true, write: func(v *backend.View, r *Request, out []byte) ([]byte, string, error) {
+	return Route{path: path, summary: summary, paged: true, result: reflect.TypeFor[T](), write: func(v *backend.View, r *Request, out []byte) ([]byte, string, error) {
 		for page := r.page; ; {
 			rows, next, err := read(v, r, page)
 			if err != nil {

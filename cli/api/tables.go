@@ -1,11 +1,12 @@
 package api
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/chainfollow/chainfollow/backend"
-	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/internal/core/paging"
 )
 
 // tables has the routes that every backend gets.
@@ -23,7 +24,7 @@ func tableRoutes(t tables) []Route {
 	return []Route{
 		Value("/tables", "", t.list),
 		{path: "/tables/{table}/row", params: fields("key"), write: t.row},
-		{path: "/tables/{table}/rows", params: fields(bounds...), write: t.rows, paged: true},
+		{path: "/tables/{table}/rows", params: append(fields(bounds...), param{name: "index"}), write: t.rows, paged: true},
 	}
 }
 
@@ -32,13 +33,19 @@ type tableInfo struct {
 	KeyFields  []string `json:"key_fields"`
 	KeyCodec   string   `json:"key_codec"`
 	ValueCodec string   `json:"value_codec"`
+	// Types is a [backend.Description], without the fields that are empty.
+	Types json.RawMessage `json:"types"`
 }
 
 func (t tables) list(*backend.View, *Request) ([]tableInfo, error) {
 	infos := make([]tableInfo, len(t))
 	for i, table := range t {
 		key, value := table.Codecs()
-		infos[i] = tableInfo{table.Name(), table.KeyFields(), key, value}
+		types, err := json.Marshal(table.Describe())
+		if err != nil {
+			return nil, err
+		}
+		infos[i] = tableInfo{table.Name(), table.KeyFields(), key, value, types}
 	}
 	return infos, nil
 }
@@ -73,77 +80,40 @@ func (t tables) row(v *backend.View, r *Request, out []byte) ([]byte, string, er
 	return append(out, row.Value...), "", err
 }
 
-// A cursor is a key after this mark, as a key may be empty and a cursor may not.
-const cursorMark = ">"
-
-var keyLabel, valueLabel, rowEnd = []byte(`{"key":`), []byte(`,"value":`), []byte("}")
+// bounds are named after the fields of [backend.Bounds].
+var bounds = []string{"prefix", "from", "after", "before", "through"}
 
 func (t tables) rows(v *backend.View, r *Request, out []byte) ([]byte, string, error) {
 	table, err := t.find(r)
 	if err != nil {
 		return nil, "", err
 	}
-	keys, err := keyRange(table, r)
+	q := r.query
+	order, ok := table.OrderBy(q.Get("index"))
+	if !ok {
+		return nil, "", BadRequest("table %s has no index %.80q: /tables lists them", table.Name(), q.Get("index"))
+	}
+	positions, err := order.Range(backend.Bounds{Prefix: q["prefix"], From: q["from"], After: q["after"], Before: q["before"], Through: q["through"]})
 	if err != nil {
+		return nil, "", BadRequest("%v", err)
+	}
+	if positions, err = paging.Rest(positions, r.page); err != nil {
 		return nil, "", err
 	}
 	w := rowWriter{out: out, maxRows: r.page.Limit, maxBytes: r.pageBytes}
-	var last []byte
-	for key, value := range table.RawRows(v, keys) {
+	appendRow := table.RowAppender()
+	var row, last []byte
+	for raw := range order.Walk(v, positions) {
 		if !w.full() {
-			row, err := table.Row(key, value)
-			if err != nil {
+			if row, err = appendRow(row[:0], raw.Key, raw.Value); err != nil {
 				return nil, "", err
 			}
-			if w.add(keyLabel, row.Key, valueLabel, row.Value, rowEnd) {
-				last = key
+			if w.add(row) {
+				last = append(last[:0], raw.Position...)
 				continue
 			}
 		}
-		return w.out, cursorMark + string(last), nil
+		return w.out, paging.CursorAt(last), nil
 	}
 	return w.out, "", nil
-}
-
-// bounds are named after the methods of [backend.Scan].
-var bounds = []string{"prefix", "from", "after", "before", "through"}
-
-func keyRange(table backend.AnyTable, r *Request) (store.Range, error) {
-	keys := store.Range{Reverse: r.page.Reverse}
-	for _, name := range bounds {
-		if fields, ok := r.query[name]; ok {
-			bound, err := parseBound(table, name, fields)
-			if err != nil {
-				return keys, BadRequest("%s: %v", name, err)
-			}
-			keys = keys.Intersect(bound)
-		}
-	}
-	if last, ok := strings.CutPrefix(r.page.After, cursorMark); ok {
-		keys = keys.After([]byte(last))
-	}
-	return keys, nil
-}
-
-func parseBound(table backend.AnyTable, name string, fields []string) (store.Range, error) {
-	key, err := table.ParseKey(fields...)
-	// The first fields of a tuple stand for all keys that start with them.
-	named := store.Prefix(key)
-	if name != "prefix" && len(fields) == len(table.KeyFields()) {
-		named.End = append(slices.Clip(key), 0)
-	}
-	switch {
-	case name == "from":
-		return store.Range{Start: key}, err
-	case name == "before":
-		return store.Range{End: key}, err
-	case name == "through":
-		return store.Range{End: named.End}, err
-	case name == "after" && named.End == nil: // no key is higher
-		return store.Range{End: []byte{}}, err
-	case name == "after":
-		return store.Range{Start: named.End}, err
-	default:
-		return named, err
-	}
 }

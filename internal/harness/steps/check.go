@@ -12,15 +12,19 @@ import (
 )
 
 // Check compares the database with the model, and its state with the one that it
-// had when it was at the same block before. Then it checks the invariants. While
-// blocks are staged there is nothing new to see, and it does nothing.
+// had when it was at the same block before. It also checks the indexes and the
+// invariants. While blocks are staged there is nothing new to see, and it does nothing.
 func (r *Run[B]) Check() error {
 	if len(r.staged) > 0 {
 		return nil
 	}
 	r.checked = true
 	return r.Peek(func(v *backend.View) error {
-		if err := r.compare(r.path[len(r.Chain)], Snapshot(v, r.schema.Tables)); err != nil {
+		state := Snapshot(v, r.schema.Tables)
+		if err := checkIndexes(r.schema.Tables, state, Name(r.Tip())); err != nil {
+			return err
+		}
+		if err := r.compare(r.path[len(r.Chain)], state); err != nil {
 			return err
 		}
 		for _, i := range r.setup.Invariants {

@@ -131,7 +131,7 @@ func (r *Run[B]) passesOn(p Place) bool {
 func (r *Run[B]) owner(table string) (name string) {
 	_ = Guard(func() error { // a constructor that fails has been reported
 		for _, part := range backend.Parts(r.setup.New()) {
-			if s := part.Schema(); slices.ContainsFunc(s.Tables, func(t backend.AnyTable) bool { return t.Name() == table }) {
+			if s := part.Schema(); slices.ContainsFunc(backend.WithIndexes(s.Tables), func(t backend.AnyTable) bool { return t.Name() == table }) {
 				name = s.Name
 			}
 		}

@@ -34,9 +34,9 @@ func (r Row) compare(o Row) int {
 // A State is all rows of a backend, in order of table name and key.
 type State []Row
 
-// Snapshot returns the rows of the tables. If that fails, so does the view.
+// Snapshot returns the rows of the tables and of their indexes. If that fails, so does the view.
 func Snapshot(v *backend.View, tables []backend.AnyTable) State {
-	tables = slices.Clone(tables)
+	tables = backend.WithIndexes(tables)
 	slices.SortFunc(tables, func(a, b backend.AnyTable) int { return cmp.Compare(a.Name(), b.Name()) })
 	var s State
 	for _, t := range tables {
