@@ -33,6 +33,9 @@ func TestTheDescriptionListsExactlyTheRoutes(t *testing.T) {
 	var routes []string
 	for _, match := range regexp.MustCompile(`request_duration_seconds_count\{route="(/.+)"`).FindAllStringSubmatch(s.get("/metrics").body, -1) {
 		routes = append(routes, match[1])
+		if strings.Contains(match[1], "{table}") { // which is described once more for each
+			routes = append(routes, strings.Replace(match[1], "{table}", "words", 1), strings.Replace(match[1], "{table}", "cells", 1))
+		}
 	}
 	assert.ElementsMatch(t, routes, description.Paths.InMatchingOrder())
 

@@ -25,6 +25,25 @@ func ExampleValue() {
 			return amount, nil
 		})
 
+	get(balance, "/accounts/shop", "/accounts/shop?confirmations=1")
+	// Output:
+	// 200 {"point":{"slot":1,"hash":"a1"},"value":5}
+	// 404 {"point":null,"error":{"code":"not_found","message":"the account has nothing"}}
+}
+
+func ExampleList() {
+	accounts := api.List("/accounts", "List the accounts whose names start with a text",
+		func(v *backend.View, r *api.Request, p api.Page) ([]backend.Pair[string, int64], string, error) {
+			return balances.Table.Scan(v).Prefix(r.Param("start")).Page(p)
+		}).Allow("start", "The start of the names")
+
+	get(accounts, "/accounts?start=sh")
+	// Output:
+	// 200 {"point":{"slot":1,"hash":"a1"},"rows":[{"key":"shop","value":5}],"next":null}
+}
+
+// get prints the replies of a server whose database has one block.
+func get(route api.Route, targets ...string) {
 	db := memory.New()
 	runner, err := follower.Open(context.Background(), db, balances.New(), follower.Config{})
 	if err != nil {
@@ -34,16 +53,13 @@ func ExampleValue() {
 	if err := runner.Apply(chain.Forward(block, "", 0)); err != nil {
 		log.Fatal(err)
 	}
-	handler, err := api.New(db, balances.New(), api.Config{Routes: []api.Route{balance}})
+	handler, err := api.New(db, balances.New(), api.Config{Routes: []api.Route{route}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, target := range []string{"/accounts/shop", "/accounts/shop?confirmations=1"} {
+	for _, target := range targets {
 		reply := httptest.NewRecorder()
 		handler.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, target, nil))
 		fmt.Print(reply.Code, " ", reply.Body)
 	}
-	// Output:
-	// 200 {"point":{"slot":1,"hash":"a1"},"value":5}
-	// 404 {"point":null,"error":{"code":"not_found","message":"the account has nothing"}}
 }
