@@ -13,9 +13,13 @@ import (
 
 // NodeOf returns a node that has the block for which a [Map] function was given ctx, if
 // that node is an N. It is the one that served the block, unless that one has failed.
+// It sees through a node that has a method Unwrap() any.
 func NodeOf[N any](ctx context.Context) (node N, ok bool) {
 	if a, found := ctx.Value(attemptKey{}).(*attempt); found {
 		node, ok = a.node.(N)
+		if wrapper, wraps := a.node.(interface{ Unwrap() any }); wraps && !ok {
+			node, ok = wrapper.Unwrap().(N)
+		}
 		a.usedNode.Store(ok || a.usedNode.Load())
 	}
 	return node, ok

@@ -26,5 +26,23 @@ type RPC struct {
 	Switches []string
 	// Thorough makes the source ask in ways that a node cannot cut short, however
 	// slow those are. It is for checking a database that was built the quick way.
+	// Such a source uses no archive.
 	Thorough bool
+	// Archive is a folder in which the source keeps what the nodes have said about old
+	// blocks, so that a later sync need not ask again. See package archive.
+	Archive string
+	// DefaultArchive is the Archive, if none is named, of a source that keeps one
+	// unless told not to. That of EVM chains does.
+	DefaultArchive string
+}
+
+// ArchiveFolder returns the folder that a source is to use, or "" for none.
+func (r RPC) ArchiveFolder(byDefault bool) string {
+	switch {
+	case r.Thorough:
+		return ""
+	case r.Archive == "" && byDefault:
+		return r.DefaultArchive
+	}
+	return r.Archive
 }

@@ -19,6 +19,7 @@ func (c *followCommand) first(ctx context.Context) error {
 		return err
 	}
 	_, noFolder := os.Stat(c.db)
+	_, noArchive := os.Stat(archiveIn(c.db))
 	s, err := c.create(ctx, c.db, c.engine)
 	if err != nil {
 		return err
@@ -27,7 +28,11 @@ func (c *followCommand) first(ctx context.Context) error {
 	err = closeAfter(s, c.sync(ctx, s))
 	if c.wiped && c.inFolder(s.Engine()) {
 		// What cannot be removed is an empty database, or somebody else's.
-		if store.Remove(ctx, c.db, checkNoBlocks, c.Engines...) == nil && noFolder != nil {
+		removed := store.Remove(ctx, c.db, checkNoBlocks, c.Engines...) == nil
+		if removed && noArchive != nil {
+			_ = os.RemoveAll(archiveIn(c.db))
+		}
+		if removed && noFolder != nil {
 			_ = os.Remove(c.db)
 		}
 	}

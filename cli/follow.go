@@ -24,6 +24,8 @@ type followCommand struct {
 	options follower.Options
 	engine  string
 	server  serverFlags
+	archive archiveFlag
+	rebuild bool
 
 	from, until, confirmations numberOrWord
 
@@ -60,6 +62,7 @@ needs only --db and the nodes. Stop it at any moment: the next run goes on from 
 	a.withSource(cmd)
 	c.server.declare(f, "")
 	f.AddFlagSet(c.paceFlags()) // which leaves a program's own flags of those names alone
+	f.AddFlagSet(c.archiveFlags())
 	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
 		a.endless.Store(!c.until.given)
 		return c.run(ctx)
@@ -97,6 +100,9 @@ func (c *followCommand) run(ctx context.Context) (err error) {
 	c.options.Confirmations = chain.ConfirmedBy(c.confirmations.number)
 	if c.confirmations.word == "finalized" {
 		c.options.Confirmations = chain.Finalized()
+	}
+	if err := c.archive.check(c.db); err != nil {
+		return err
 	}
 	if c.server.address != "" {
 		if c.listener, err = c.server.listen(ctx); err != nil {
@@ -146,6 +152,11 @@ func (c *followCommand) resume(ctx context.Context, s store.Store) error {
 	if err != nil {
 		return err
 	}
+	if c.rebuild && status.Chain != (chain.Identity{}) {
+		if status, err = c.rebuildIfChanged(ctx, s, status); err != nil {
+			return err
+		}
+	}
 	if err := c.prepare(ctx, status); err != nil {
 		return err
 	}
@@ -173,7 +184,7 @@ func (c *followCommand) prepare(ctx context.Context, status follower.Status) (er
 	if c.start, err = c.chooseStart(ctx, status); err != nil {
 		return err
 	}
-	c.job, err = c.connect(status.Identity, c.start)
+	c.job, err = c.connectWithArchive(status.Identity, c.start)
 	return err
 }
 
@@ -253,6 +264,9 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 func (c *followCommand) explain(err error) error {
 	if fromBackend(err) {
 		return err
+	}
+	if errors.Is(err, follower.ErrWrongDatabase) {
+		return fmt.Errorf("%w: for a change that you meant, %s", err, waysToChange)
 	}
 	if fork, ok := errors.AsType[*chain.DeepForkError](err); ok && !c.options.Resync {
 		return explainFork(fork, "add --resync to wipe the database and sync again, with a larger --window")

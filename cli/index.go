@@ -41,8 +41,8 @@ type Index[B any] struct {
 
 // A Setup is what the flags and the database say about a source and a backend.
 type Setup struct {
-	// RPC holds --rpc, --header, --rate, --rpc-timeout, --max-reply and the
-	// source's own switches. For verify it is Thorough.
+	// RPC holds --rpc, --header, --rate, --rpc-timeout, --max-reply, --archive
+	// and the source's own switches. For verify it is Thorough.
 	RPC chain.RPC
 	// From is the first slot: --from for a new database, and then its own. To
 	// learn where the chain begins or ends, follow may first make a source with another.

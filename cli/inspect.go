@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -19,21 +20,25 @@ func (a *app) status() *cobra.Command {
 		Example: "  $0 status --db data\n  $0 status --db data --json | jq .tip.slot",
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print one line of JSON")
+	var named archiveFlag
+	named.declare(cmd.Flags(), "the `folder` of the archive to describe (default: the one in the database's folder)")
 	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error {
 		return a.read(ctx, func(s store.Store, status follower.Status) error {
+			kept := named.summary(a.db, status)
 			if *asJSON {
 				return printJSON(a.stdout, struct {
 					follower.Status
-					Engine string `json:"engine"`
-				}{status, s.Engine()})
+					Engine  string           `json:"engine"`
+					Archive *archive.Summary `json:"archive,omitempty"`
+				}{status, s.Engine(), kept})
 			}
-			_, err := fmt.Fprint(a.stdout, describe(status, s.Engine()))
+			_, err := fmt.Fprint(a.stdout, describe(status, s.Engine(), kept))
 			return err
 		})
 	})
 }
 
-func describe(s follower.Status, engine string) string {
+func describe(s follower.Status, engine string, kept *archive.Summary) string {
 	var text strings.Builder
 	line := func(name, value string) {
 		if value != "" {
@@ -63,6 +68,7 @@ func describe(s follower.Status, engine string) string {
 	line("settings", s.Backend.Settings)
 	line("tables", strings.Join(tableNames(s), ", "))
 	line("engine", engine)
+	line("archive", describeArchive(kept))
 	return text.String()
 }
 

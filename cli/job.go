@@ -21,6 +21,9 @@ type job interface {
 	// makeSource comes before any of the methods below it.
 	makeSource() error
 	identify(context.Context) (chain.Identity, error)
+	// identifyAnew is identify without regard to the database, from then on.
+	identifyAnew(context.Context) (chain.Identity, error)
+	rebuild(context.Context, store.Store, chain.Identity) error
 	follow(context.Context, store.Store, follower.Options) error
 	// stream is the source's Stream, for its own chain. Emit ends it with errEnough.
 	stream(ctx context.Context, req chain.Request, emit func(bareEvent) error) error
@@ -80,6 +83,15 @@ func (j *typedJob[B]) identify(ctx context.Context) (chain.Identity, error) {
 	return j.source.Identity(ctx)
 }
 
+func (j *typedJob[B]) identifyAnew(ctx context.Context) (chain.Identity, error) {
+	j.source.setup.Stored = follower.Identity{}
+	return j.identify(ctx)
+}
+
+func (j *typedJob[B]) rebuild(ctx context.Context, s store.Store, id chain.Identity) error {
+	return follower.Rebuild(ctx, s, j.Backend, id)
+}
+
 func (j *typedJob[B]) follow(ctx context.Context, s store.Store, o follower.Options) error {
 	return follower.Follow(ctx, s, j.Backend, j.source, o)
 }
@@ -128,8 +140,6 @@ func (s *checkedSource[B]) Identity(ctx context.Context) (chain.Identity, error)
 
 func (s *checkedSource[B]) check(id chain.Identity) error {
 	stored := s.setup.Stored.Chain
-	sameContents := id // so that only another network makes it differ
-	sameContents.Start, sameContents.Filter = stored.Start, stored.Filter
 	switch differs := stored.Check(id); {
 	case s.kind != "" && id.Kind != s.kind:
 		return fmt.Errorf("the Index for chain %q has a source of kind %q", s.kind, id.Kind)
@@ -137,9 +147,15 @@ func (s *checkedSource[B]) check(id chain.Identity) error {
 		return fmt.Errorf("the source starts at slot %d whatever --from says: leave the flag out", id.Start)
 	case stored == chain.Identity{} || differs == nil:
 		return checkSwitches(s.setup.RPC, id.Kind)
-	case stored.Check(sameContents) == nil:
-		return fmt.Errorf("the source does not match the database: %w; the blocks so far were indexed the other way, so undo that change, or sync a new database", differs)
+	case checkNetwork(stored, id) == nil:
+		return fmt.Errorf("the source does not match the database: %w; the blocks so far were indexed the other way, so undo that change, or %s", differs, waysToChange)
 	default:
 		return fmt.Errorf("the source does not match the database: %w; check --rpc and the other flags, or, if the network has started anew, run reset --yes", differs)
 	}
+}
+
+// checkNetwork is [chain.Identity.Check] without regard to the start and the filter.
+func checkNetwork(stored, id chain.Identity) error {
+	id.Start, id.Filter = stored.Start, stored.Filter
+	return stored.Check(id)
 }

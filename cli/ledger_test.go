@@ -21,6 +21,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 	"github.com/chainfollow/chainfollow/cli"
 	"github.com/chainfollow/chainfollow/cli/api"
 	"github.com/chainfollow/chainfollow/store"
@@ -60,7 +61,12 @@ func ledgerProgram() cli.Program {
 					filter = s.Stored.Chain.Filter
 				}
 				node := fileNode{start: s.From, filter: filter, careful: careful.On(s.RPC) || s.RPC.Thorough}
-				return chain.Poll[string](chain.PollOptions{Interval: 10 * time.Millisecond}, node), nil
+				options := chain.PollOptions{Interval: 10 * time.Millisecond}
+				if folder := s.RPC.ArchiveFolder(os.Getenv("ARCHIVE_BY_DEFAULT") != ""); folder != "" {
+					format := archive.Format[string]{Name: "names", Codec: archive.String[string]}
+					return archive.Poll(archive.Open(folder), format, options, headerNode{node}), nil
+				}
+				return chain.Poll[string](options, node), nil
 			},
 			Routes: []api.Route{api.Value("/worth/{name}", "A balance", func(v *backend.View, r *api.Request) (int64, error) {
 				n, _ := balances.Get(v, r.Param("name"))
@@ -208,4 +214,15 @@ func (n fileNode) Fetch(_ context.Context, span chain.Span) (run chain.Run[strin
 		}
 	}
 	return run, err
+}
+
+// A headerNode can confirm an archive.
+type headerNode struct{ fileNode }
+
+func (n headerNode) Header(ctx context.Context, slot uint64) (chain.Header, error) {
+	run, err := n.Fetch(ctx, chain.Span{From: slot, To: slot})
+	if err != nil || len(run.Blocks) == 0 {
+		return chain.Header{}, cmp.Or(err, chain.ErrNotReady)
+	}
+	return run.Blocks[0].Header, nil
 }

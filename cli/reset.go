@@ -16,7 +16,7 @@ func (a *app) reset() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "reset",
 		Short:   "Wipe a database",
-		Long:    "It forgets its chain and backend too, so the next follow needs the flags of a first one.\nIt also works on a damaged database, and on a full disk.",
+		Long:    "It forgets its chain and backend too, so the next follow needs the flags of a first one.\nIt also works on a damaged database, and on a full disk.\nIt removes the archive in the database's folder, and never one that --archive named.",
 		Example: "  $0 reset --db data --yes",
 	}
 	yes := cmd.Flags().Bool("yes", false, "confirm that all of the database is to go")
@@ -25,6 +25,9 @@ func (a *app) reset() *cobra.Command {
 			return fmt.Errorf("this wipes all of %q: add --yes to go ahead", store.Redact(a.db))
 		}
 		if err := a.wipe(ctx); err != nil {
+			return err
+		}
+		if err := removeArchiveIn(a.db); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintln(a.stdout, "the database is empty")

@@ -22,6 +22,8 @@ type nodeFlags struct {
 	maxReply      int64
 	switches      map[string]bool
 	thorough      bool
+	// archive and defaultArchive are set only for the source that is to fill a database.
+	archive, defaultArchive string
 }
 
 func (n *nodeFlags) declare(f *pflag.FlagSet) {
@@ -62,6 +64,7 @@ var nextURL = regexp.MustCompile(`,\s*([a-zA-Z]+://)`)
 
 func (n *nodeFlags) rpc() (chain.RPC, error) {
 	rpc := chain.RPC{Header: http.Header{}, Rate: n.rate, Timeout: n.timeout, MaxReply: n.maxReply * mebibyte, Thorough: n.thorough}
+	rpc.Archive, rpc.DefaultArchive = n.archive, n.defaultArchive
 	for name, on := range n.switches {
 		if on {
 			rpc.Switches = append(rpc.Switches, name)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
@@ -54,6 +55,25 @@ func MoveStart(ctx context.Context, s store.Store, start uint64) error {
 	}
 	id.Chain.Start = start
 	return wipe(ctx, w, h.window, id)
+}
+
+// Rebuild wipes every table and rollback point, and hands the database to this backend
+// and chain. It keeps the window. If it is cut short, the next writer finishes it.
+func Rebuild[B any](ctx context.Context, s store.Store, b backend.Backend[B], c chain.Identity) error {
+	schema, err := newSchema(b)
+	if err != nil {
+		return err
+	}
+	w, err := s.Writer(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	h, err := readHead(w)
+	if err != nil {
+		return err
+	}
+	return wipe(ctx, w, h.window, Identity{Chain: c, Backend: schema.id})
 }
 
 // tableRows is the part of the State column above the follower's own records.

@@ -29,13 +29,17 @@ const (
 	erasingFile = "chainfollow.erasing"
 )
 
+// ArchiveFolder is the name, within a database's folder, that is left for an archive
+// of the chain. It is no part of the database.
+const ArchiveFolder = "chainfollow.archive"
+
 // A writer waits this long for readers, so that a status check which happens to
 // be running does not keep a follower from starting.
 const readerPatience = 3 * time.Second
 
 // clutter is what a folder may hold and still count as empty.
 var clutter = []string{
-	lockFile, pendingFile, erasingFile,
+	lockFile, pendingFile, erasingFile, ArchiveFolder,
 	"lost+found", ".DS_Store", ".gitkeep", ".keep", ".gitignore", ".snapshot", ".zfs", "Thumbs.db", "desktop.ini",
 }
 

@@ -7,12 +7,14 @@ import (
 	"sync/atomic"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
 // A node is one endpoint, as the poller sees it.
 type node struct {
 	rpc            *jsonrpc.Client
+	archive        *archive.Archive
 	start          uint64
 	skipHashChecks bool
 

@@ -49,7 +49,7 @@ func QueryMany(ctx context.Context, at chain.Point, questions []Question) ([][]b
 	if !ok {
 		return nil, errors.New("a query needs the context of a chain.Map function on a source from cometbft.New")
 	}
-	return n.query(ctx, at, questions...)
+	return queries.Ask(n.archive, at, questions, func(missing []Question) ([][]byte, error) { return n.query(ctx, at, missing...) })
 }
 
 // wireAnswer is the application's reply to abci_query.

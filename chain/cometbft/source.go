@@ -10,6 +10,7 @@ import (
 	"cmp"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
@@ -38,10 +39,11 @@ func New(cfg Config) (chain.Source[Block], error) {
 		return nil, err
 	}
 	cfg.SkipHashChecks = cfg.SkipHashChecks || skipHashChecks.On(cfg.RPC)
-	nodes := make([]chain.Node[Block], len(clients))
+	kept := archive.Open(cfg.RPC.ArchiveFolder(false))
+	nodes := make([]archive.Node[Block], len(clients))
 	for i, client := range clients {
-		nodes[i] = &node{rpc: client, start: cfg.Start, skipHashChecks: cfg.SkipHashChecks}
+		nodes[i] = &node{rpc: client, archive: kept, start: cfg.Start, skipHashChecks: cfg.SkipHashChecks}
 	}
 	cfg.Poll.Timeout = cmp.Or(cfg.Poll.Timeout, chain.NoTimeout) // the client bounds each reply
-	return chain.Poll(cfg.Poll, nodes...), nil
+	return archive.Poll(kept, format(cfg), cfg.Poll, nodes...), nil
 }
