@@ -39,18 +39,14 @@ type Coin struct {
 	Amount *big.Int `json:"amount"`
 }
 
-type holder struct {
-	Denom   string `json:"denom"`
-	Address string `json:"address"`
-}
-
 var (
 	// Balances has a row for each balance that is not zero.
 	Balances = backend.NewTable("balances", backend.Ordered[Account](), backend.BigInt)
 	// Supply has a row for each denomination that anyone holds: the sum of its balances.
 	Supply = backend.NewTable("supply", backend.String, backend.BigInt)
+	// ByDenom has the balances of each denomination, in the order of the addresses.
+	ByDenom = backend.NewIndex(Balances, "by_denom", backend.String, func(a Account, _ *big.Int) string { return a.Denom })
 
-	holders = backend.NewTable("holders", backend.Ordered[holder](), backend.Empty)
 	// progress has one row, nextHeight. A block that is left out would leave its
 	// accounts wrong for ever.
 	progress = backend.NewTable("progress", backend.String, backend.Uint64)
@@ -75,7 +71,7 @@ type ledger struct{ genesis *Genesis }
 func (l ledger) Schema() backend.Schema {
 	return backend.Schema{
 		Name: Name, Version: 1, Settings: l.genesis.settings(),
-		Tables: backend.Tables(Balances, Supply, holders, progress),
+		Tables: backend.Tables(Balances, Supply, progress),
 	}
 }
 

@@ -76,18 +76,18 @@ func TestLookUpsTurnPages(t *testing.T) {
 	d := open(t, save(t, small))
 	// Longer names that start alike must stay out.
 	require.NoError(t, d.apply(5, block(slices.Concat(mint("alice", "1stake2"), mint("alice2", "4stake")))))
-	type lookUp = func(backend.Reader, string, bank.Page) (bank.Found[bank.Balance], error)
+	type lookUp = func(backend.Reader, string, backend.Page) ([]bank.Balance, string, error)
 	d.view(func(v *backend.View) {
 		check := func(find lookUp, name string, want ...string) {
-			for _, page := range []bank.Page{{}, {Limit: 1}, {Limit: 2}, {Limit: 1, Reverse: true}} {
+			for _, page := range []backend.Page{{}, {Limit: 1}, {Limit: 2}, {Limit: 1, Reverse: true}} {
 				var got []string
 				for more := true; more; more = page.After != "" {
-					found, err := find(v, name, page)
+					rows, next, err := find(v, name, page)
 					require.NoError(t, err)
-					for _, b := range found.Rows {
+					for _, b := range rows {
 						got = append(got, fmt.Sprint(b.Address, " ", b.Amount, b.Denom))
 					}
-					page.After = found.Next
+					page.After = next
 				}
 				if page.Reverse {
 					slices.Reverse(got)

@@ -49,7 +49,7 @@ func (c *changes) move(from, to string, coin Coin) {
 }
 
 func (c *changes) write(tx *backend.Tx) error {
-	balances, held := Balances.GetMany(tx, c.balances.keys)
+	balances, _ := Balances.GetMany(tx, c.balances.keys)
 	for i, a := range c.balances.keys {
 		change := c.balances.amounts[i]
 		if change.Sign() == 0 {
@@ -60,12 +60,8 @@ func (c *changes) write(tx *backend.Tx) error {
 			return fmt.Errorf("%q has %s of %q, and would be left with %s", a.Address, balances[i], a.Denom, balance)
 		case 0:
 			Balances.Delete(tx, a)
-			holders.Delete(tx, holder{a.Denom, a.Address})
 		default:
 			Balances.Put(tx, a, balance)
-			if !held[i] {
-				holders.Put(tx, holder{a.Denom, a.Address}, struct{}{})
-			}
 		}
 	}
 

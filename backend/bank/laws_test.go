@@ -96,13 +96,13 @@ func holdersAgree(v *backend.View, canonical []chain.Block[bank.Block]) error {
 				total.Add(total, k[a])
 			}
 		}
-		found, err := bank.HoldersOf(v, denom, bank.Page{})
+		rows, _, err := bank.HoldersOf(v, denom, backend.Page{})
 		if err != nil {
 			return err
 		}
 		supply, _ := bank.Supply.Get(v, denom)
-		if fmt.Sprint(found.Rows, supply) != fmt.Sprint(want, total) {
-			return fmt.Errorf("%s has the holders %v and the supply %s, not %v and %s", denom, found.Rows, supply, want, total)
+		if fmt.Sprint(rows, supply) != fmt.Sprint(want, total) {
+			return fmt.Errorf("%s has the holders %v and the supply %s, not %v and %s", denom, rows, supply, want, total)
 		}
 	}
 	return nil

@@ -19,13 +19,11 @@ func Routes() []api.Route {
 }
 
 func balances(v *backend.View, r *api.Request, page api.Page) ([]bank.Balance, string, error) {
-	found, err := bank.BalancesOf(v, r.Param("address"), page)
-	return found.Rows, found.Next, err
+	return bank.BalancesOf(v, r.Param("address"), page)
 }
 
 func holders(v *backend.View, r *api.Request, page api.Page) ([]bank.Balance, string, error) {
-	found, err := bank.HoldersOf(v, r.Param("denom"), page)
-	return found.Rows, found.Next, err
+	return bank.HoldersOf(v, r.Param("denom"), page)
 }
 
 func supply(v *backend.View, r *api.Request) (bank.Coin, error) {
