@@ -92,16 +92,22 @@ func (s *mapStream[A, B]) deliver(ctx context.Context, events []Event[A]) error 
 	}
 }
 
-func (s *mapStream[A, B]) pass(events []Event[B]) error {
-	if err := s.emit(events...); err != nil {
+// pass emits events, and returns how many were applied. If that is not all, the next one
+// has failed or the stream is at its end.
+func (s *mapStream[A, B]) pass(events []Event[B]) (int, *mapError, error) {
+	err := s.emit(events...)
+	n, failure := applied(events, err)
+	if err != nil && failure == nil {
 		s.emitFailed = true
-		return err
+		return 0, nil, err
 	}
-	for _, e := range events {
+	for _, e := range events[:n] {
 		Track(&s.trail, e, s.req.Window)
 	}
-	s.heldBack(Point{}, "", nil)
-	return nil
+	if n > 0 {
+		s.heldBack(Point{}, "", nil)
+	}
+	return n, failure, nil
 }
 
 func (s *mapStream[A, B]) slow(block Point) {

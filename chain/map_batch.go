@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -28,7 +29,9 @@ func (b *mapBatch[A, B]) next() Event[A] { return b.in[b.passed] }
 
 // run maps the events that are left, and emits them in order while later ones are still
 // being mapped. It stops at the first that fails. It calls slow about one that takes long.
-func (b *mapBatch[A, B]) run(ctx context.Context, m *mapper[A, B], emit func([]Event[B]) error, slow func(Point)) (*mapError, error) {
+func (b *mapBatch[A, B]) run(ctx context.Context, m *mapper[A, B], pass func([]Event[B]) (int, *mapError, error),
+	slow func(Point),
+) (*mapError, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -55,11 +58,13 @@ func (b *mapBatch[A, B]) run(ctx context.Context, m *mapper[A, B], emit func([]E
 			}
 			nextIsIn := failure == nil && ready < len(b.in) && len(outcomes[ready-first]) > 0
 			if !nextIsIn && ready > b.passed {
-				if err := emit(b.out[b.passed:ready]); err != nil {
+				n, unapplied, err := pass(b.out[b.passed:ready])
+				if err != nil {
 					return nil, err
 				}
-				clear(b.out[b.passed:ready])
-				b.passed = ready
+				clear(b.out[b.passed:][:n])
+				b.passed += n
+				failure = cmp.Or(unapplied, failure)
 				timer.Reset(reportAfter)
 			}
 			if failure != nil {

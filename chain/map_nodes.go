@@ -29,6 +29,7 @@ func NodeOf[N any](ctx context.Context) (node N, ok bool) {
 type attempt struct {
 	namedNode
 	usedNode atomic.Bool
+	later    Asker
 }
 
 // A namedNode is a [Node] of any type of block.
@@ -68,6 +69,8 @@ func offerNodes(ctx context.Context, list func(Point) nodeList) {
 type mapper[A, B any] struct {
 	fn    func(context.Context, Block[A]) (B, error)
 	offer *nodeOffer
+	// askerOf returns a block's Asker, which outlives the call of fn.
+	askerOf func(Point) Asker
 
 	mu sync.Mutex
 	// avoidUntil has, for each node that had an outage, when to try it first again.
@@ -77,6 +80,14 @@ type mapper[A, B any] struct {
 // collectNodes returns the context for the inner source's Stream.
 func (m *mapper[A, B]) collectNodes(ctx context.Context) context.Context {
 	m.avoidUntil = map[string]time.Time{}
+	m.askerOf = func(block Point) Asker {
+		return func(ask func(context.Context) error) error {
+			if failure := m.withEachNode(ctx, block, ask); failure != nil {
+				return &UnappliedError{failure}
+			}
+			return nil
+		}
+	}
 	m.offer, _ = ctx.Value(offerKey{}).(*nodeOffer)
 	if m.offer == nil {
 		m.offer = new(nodeOffer)
@@ -101,18 +112,27 @@ func (m *mapper[A, B]) nodesWith(block Point) (nodes nodeList) {
 }
 
 func (m *mapper[A, B]) block(ctx context.Context, b Block[A]) (body B, failure *mapError) {
-	nodes := m.nodesWith(b.Point())
+	failure = m.withEachNode(ctx, b.Point(), func(ctx context.Context) (err error) {
+		body, err = m.fn(ctx, b)
+		return err
+	})
+	return body, failure
+}
+
+// withEachNode calls fn with one node that has the block after another, until it succeeds.
+func (m *mapper[A, B]) withEachNode(ctx context.Context, block Point, fn func(context.Context) error) (failure *mapError) {
+	nodes := m.nodesWith(block)
 	// A stream that the function opens itself has nothing to offer to this Map.
 	ctx = context.WithValue(ctx, offerKey{}, (*nodeOffer)(nil))
 	for _, node := range nodes.usable {
-		try, began := &attempt{namedNode: node}, time.Now()
-		body, err := protect(context.WithValue(ctx, attemptKey{}, try), m.fn, b)
+		try, began := &attempt{namedNode: node, later: m.askerOf(block)}, time.Now()
+		err := protect(context.WithValue(ctx, attemptKey{}, try), fn)
 		if err == nil {
-			return body, nil
+			return nil
 		}
-		f := &mapError{block: b.Point(), err: err, outlook: outlookOf(err), retryAfter: retryAfter(err)}
+		f := &mapError{block: block, err: err, outlook: outlookOf(err), retryAfter: retryAfter(err)}
 		if !try.usedNode.Load() {
-			return body, f
+			return f
 		}
 		f.node = node.name
 		if f.outlook == willPass && ctx.Err() == nil {
@@ -130,22 +150,21 @@ func (m *mapper[A, B]) block(ctx context.Context, b Block[A]) (body B, failure *
 	} else if nodes.someBehind {
 		failure.outlook = max(failure.outlook, mayPass)
 	}
-	return body, failure
+	return failure
 }
 
 // protect calls fn. It runs on a goroutine of the source's, where its caller could not
 // recover from a panic.
-func protect[A, B any](ctx context.Context, fn func(context.Context, Block[A]) (B, error), b Block[A]) (body B, err error) {
+func protect(ctx context.Context, fn func(context.Context) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
 	if err := ctx.Err(); err != nil {
-		return body, err
+		return err
 	}
-	body, err = fn(ctx, b)
-	return body, notAFork(err)
+	return notAFork(fn(ctx))
 }
 
 var errGoexit = errors.New("the Map function called runtime.Goexit")

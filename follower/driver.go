@@ -30,6 +30,7 @@ type machine[B any] interface {
 	Points() []chain.Point
 	Phase() backend.Phase
 	Window() int
+	View(func(*backend.View) error) error
 
 	start(ctx context.Context, w store.Writer, spill func() error) error
 	resync(ctx context.Context, spill func() error) error
@@ -61,8 +62,8 @@ func (d *driver[B]) prepare(doing string, tip chain.Point, stage func(spill func
 // stream applies what the source emits, and commits it. It returns the follower's own
 // error or else the source's, so that nothing a source wraps or swallows can hide one.
 func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chain.Request) (own, fromSource error) {
-	streaming, stop := context.WithCancel(ctx)
-	emitted, applied := make(chan []chain.Event[B]), make(chan struct{})
+	streaming, stop := context.WithCancel(backend.WithCommitted(ctx, d.runner.View))
+	emitted, applied := make(chan []chain.Event[B]), make(chan error)
 	finished, ended := make(chan struct{}), make(chan struct{})
 	var failed error // the loop's error, once ended is closed
 	go func() {
@@ -84,8 +85,8 @@ func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chai
 		case <-ended:
 		}
 		select {
-		case <-applied:
-			return nil
+		case unapplied := <-applied:
+			return unapplied
 		case <-ended:
 			return cmp.Or(failed, context.Canceled)
 		}
@@ -93,7 +94,7 @@ func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chai
 }
 
 // loop alone uses the Runner while a stream is open.
-func (d *driver[B]) loop(ctx context.Context, emitted <-chan []chain.Event[B], applied chan<- struct{}, finished <-chan struct{}) (err error) {
+func (d *driver[B]) loop(ctx context.Context, emitted <-chan []chain.Event[B], applied chan<- error, finished <-chan struct{}) (err error) {
 	d.health.ticked() // a second that passed before the stream does not count
 	idle := time.NewTimer(idleBehind)
 	for err == nil {
@@ -103,9 +104,10 @@ func (d *driver[B]) loop(ctx context.Context, emitted <-chan []chain.Event[B], a
 			return nil
 		case events := <-emitted:
 			head := d.health.emitted()
-			if err = d.apply(ctx, events); err == nil {
+			var unapplied error
+			if unapplied, err = d.apply(ctx, events); err == nil {
 				idle.Reset(d.idleAfter(head))
-				applied <- struct{}{}
+				applied <- unapplied
 			}
 		case written := <-d.landed:
 			err = d.advance(written)
@@ -127,11 +129,12 @@ func (d *driver[B]) idleAfter(head uint64) time.Duration {
 	return idleNearHead
 }
 
-// apply steps through events. There may be many, so it keeps commits going meanwhile.
-func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
+// apply steps through events. There may be many, so it keeps commits going meanwhile. It
+// ends early at a block that a node has failed, which is for the source to try again.
+func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) (unapplied, err error) {
 	for len(events) > 0 {
 		if err := ctx.Err(); err != nil {
-			return err
+			return nil, err
 		}
 		doing := "applying block"
 		if events[0].IsRollBack {
@@ -139,8 +142,12 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 		}
 		d.health.runner.begin(doing, events[0].Point())
 		done, err := d.runner.Step(events[0])
+		if errors.As(err, new(*chain.UnappliedError)) {
+			unapplied = err
+			break
+		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if done {
 			events = events[1:]
@@ -150,13 +157,13 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) error {
 		}
 		if d.landed != nil && (!done || len(d.landed) > 0) {
 			if err := d.await(); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		d.startCommit()
 	}
 	d.health.runner.end()
-	return nil
+	return unapplied, nil
 }
 
 // startCommit starts to write the Runner's batch, if it has one ready.
