@@ -7,8 +7,11 @@ type Block struct {
 	Header
 	// Logs are those that match the filter, each once, in the order of execution.
 	Logs []Log
-	// Transactions are all of the block's, if the [Config] asks for them.
+	// Transactions are all of the block's or those of its Logs, if the [Config] asks.
 	Transactions []Transaction
+	// Traces are the calls of all transactions in the order in which they began, if
+	// the [Config] asks for them.
+	Traces []Trace
 }
 
 // A Header holds the fields that EVM chains have in common. A field that a

@@ -3,6 +3,7 @@ package evm
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
@@ -22,7 +23,7 @@ func (f *fetch) bodies(ctx context.Context, blocks []*draft) (int, error) {
 			f.bytes += calls[i].Size
 			b.Transactions, err = bodies[i].transactions(b.Hash)
 		}
-		if err == nil && f.cfg.Receipts {
+		if err == nil && f.extras.receipts {
 			err = f.withReceipts(ctx, b)
 		}
 		if err != nil {
@@ -32,13 +33,39 @@ func (f *fetch) bodies(ctx context.Context, blocks []*draft) (int, error) {
 	return len(blocks), nil
 }
 
+// keptOneIn is roughly the share of a block that [draft.keepLogTransactions] keeps.
+const keptOneIn = 8
+
+// takeTransactions gives b the transactions that came with its header.
+func (b *draft) takeTransactions(wires []wireTx) (err error) {
+	body := wireBody{Hash: b.Hash, Transactions: wires}
+	b.Transactions, err = body.transactions(b.Hash)
+	b.txs = b.transactionHashes()
+	return err
+}
+
+func (b *draft) transactionHashes() txHashes {
+	hashes := make(txHashes, len(b.Transactions))
+	for i := range b.Transactions {
+		hashes[i] = b.Transactions[i].Hash
+	}
+	return hashes
+}
+
+// keepLogTransactions drops the transactions that emitted none of the block's logs.
+func (b *draft) keepLogTransactions() {
+	emitted := map[Hash]bool{}
+	for i := range b.Logs {
+		emitted[b.Logs[i].TxHash] = true
+	}
+	kept := slices.DeleteFunc(b.Transactions, func(tx Transaction) bool { return !emitted[tx.Hash] })
+	b.Transactions = append([]Transaction(nil), kept...)
+}
+
 // withReceipts attaches the receipts that came with the check of the block's logs.
 // That went by the header, which on some chains lists fewer transactions.
 func (f *fetch) withReceipts(ctx context.Context, b *draft) error {
-	b.txs, b.wantReceipts = nil, true
-	for i := range b.Transactions {
-		b.txs = append(b.txs, b.Transactions[i].Hash)
-	}
+	b.txs, b.wantReceipts = b.transactionHashes(), true
 	if len(b.withoutReceipt()) > 0 {
 		b.receiptsCall, b.receipts = nil, nil
 		if err := f.gatherReceipts(ctx, []*draft{b})[b]; err != nil && len(b.withoutReceipt()) > 0 {

@@ -47,11 +47,32 @@ const (
 // wrapped or not: the source then retries, turns to another endpoint or stops,
 // as it would for a block. Blocks far below the head need an archive node.
 func Call(ctx context.Context, at chain.Point, contract Address, input Data) (Result, error) {
-	n, ok := chain.NodeOf[*node](ctx)
-	if !ok {
-		return Result{}, errors.New("evm.Call needs the context that chain.Map passes to its function, over a source from evm.New")
+	results, err := CallAll(ctx, at, []Request{{contract, input}})
+	if err != nil {
+		return Result{}, err
 	}
-	return n.call(ctx, at, contract, input)
+	return results[0], nil
+}
+
+// A Request is the contract and the input of one call.
+type Request struct {
+	To    Address
+	Input Data
+}
+
+// CallAll is [Call] for several calls, which it sends in batches. With an error it
+// returns the results of the calls before the one that failed.
+func CallAll(ctx context.Context, at chain.Point, requests []Request) ([]Result, error) {
+	n, ok := chain.NodeOf[caller](ctx)
+	if !ok {
+		return nil, errors.New("evm.Call needs the context that chain.Map passes to its function, over a source from evm.New")
+	}
+	return n.calls(ctx, at, requests)
+}
+
+// A caller is a [node], wrapped or not.
+type caller interface {
+	calls(context.Context, chain.Point, []Request) ([]Result, error)
 }
 
 // callParams name the input "data", which every client reads. Only newer ones read
@@ -62,12 +83,35 @@ type callParams struct {
 	Gas  quantity `json:"gas,omitzero"`
 }
 
-func (n *node) call(ctx context.Context, at chain.Point, contract Address, input Data) (result Result, err error) {
-	params := callParams{To: contract, Data: input, Gas: quantity(n.cfg.CallGas)}
-	ask := func() error {
-		return n.rpc.Call(ctx, "eth_call", []any{params, map[string]Data{"blockHash": Data(at.Hash)}}, &result.Data)
+func (n *node) calls(ctx context.Context, at chain.Point, requests []Request) ([]Result, error) {
+	params, outputs := make([]callParams, len(requests)), make([]Data, len(requests))
+	batch, block := make([]jsonrpc.Call, len(requests)), map[string]Data{"blockHash": Data(at.Hash)}
+	for i, r := range requests {
+		params[i] = callParams{To: r.To, Data: r.Input, Gas: quantity(n.cfg.CallGas)}
+		batch[i] = jsonrpc.Call{Method: "eth_call", Params: []any{&params[i], block}, Result: &outputs[i]}
 	}
-	err = ask()
+	n.send(ctx, pointers(batch))
+	results := make([]Result, 0, len(requests))
+	for i := range batch {
+		reverted, err := n.settle(ctx, at, &batch[i], &params[i])
+		switch {
+		case err != nil:
+			return results, fmt.Errorf("eth_call to %s: %w", params[i].To, err)
+		case reverted:
+			outputs[i] = revertData(batch[i].Err)
+		}
+		results = append(results, Result{Data: outputs[i], Reverted: reverted})
+	}
+	return results, nil
+}
+
+// settle judges a call that has been sent, and sends it again where that may help.
+func (n *node) settle(ctx context.Context, at chain.Point, call *jsonrpc.Call, params *callParams) (reverted bool, err error) {
+	ask := func() error {
+		n.send(ctx, []*jsonrpc.Call{call})
+		return call.Err
+	}
+	err = call.Err
 	if means(err, tooMuchGas) && !halted.in(err) { // the chain's own limit is lower
 		params.Gas = 0
 		err = ask()
@@ -77,18 +121,25 @@ func (n *node) call(ctx context.Context, at chain.Point, contract Address, input
 	}
 	switch {
 	case err == nil:
-		return result, nil
+		return false, nil
 	// This comes first: a contract chooses the words of its revert, and could
 	// make them look like any of the other cases.
 	case halted.in(err) || means(err, callTimeout):
-		return Result{Data: revertData(err), Reverted: true}, nil
+		return true, nil
+	}
+	return false, stateError(at.Slot, err)
+}
+
+// stateError marks for the poller why a node has not run code on the state of a block.
+func stateError(slot uint64, err error) error {
+	switch {
 	case means(err, prunedData) || means(err, prunedState):
-		err = fmt.Errorf("it needs an archive node: the state of %w", &chain.PrunedError{Slot: at.Slot})
+		return fmt.Errorf("it needs an archive node: the state of %w", &chain.PrunedError{Slot: slot})
 	case means(err, noSuchBlock) || errors.Is(err, jsonrpc.ErrMalformed) || refused(err) && !means(err, badRequest):
 		// It may pass, but is no outage. So any mark for endless retries is dropped.
-		err = fmt.Errorf("%w: %s", chain.ErrNotReady, err.Error())
+		return fmt.Errorf("%w: %s", chain.ErrNotReady, err.Error())
 	}
-	return Result{}, fmt.Errorf("eth_call to %s: %w", contract, err)
+	return err
 }
 
 // revertData returns what a contract reverted with, if the error holds it. Hardhat

@@ -12,7 +12,7 @@ package evm
 
 import (
 	"cmp"
-	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -24,18 +24,26 @@ const Kind = "evm"
 
 var logsByHash = chain.DeclareSwitch(Kind, "logs-by-hash", "check every block against its receipts, which is slow, and never ask for logs by range")
 
-// Config says what to follow. Only RPC.URLs is required. Filter, Start,
-// Transactions and Receipts are part of the source's identity, so a database
+// Config says what to follow. Only RPC.URLs is required. Start, and whatever
+// changes the contents of blocks, are part of the source's identity, so a database
 // refuses a change to them.
 type Config struct {
 	RPC    chain.RPC
 	Filter Filter
+	// Selections take the place of Filter where one is not enough. A block has the
+	// logs of them all.
+	Selections []Selection
 	// Start is the number of the first block.
 	Start uint64
 	// Transactions asks for all transactions of each block.
 	Transactions bool
 	// Receipts asks for the transactions, each with its receipt.
 	Receipts bool
+	// LogTransactions asks for the transactions that emitted the block's logs. They
+	// come with its header, so unlike Transactions they cost no further call.
+	LogTransactions bool
+	// Traces asks for every call of each block, by debug_traceBlockByHash.
+	Traces bool
 	// LogsByHash fetches every header, each block's logs by its hash, and the
 	// receipts of every block that has any. It is slow, and leaves a provider no way
 	// to drop a log unnoticed. RPC.Thorough and the switch "logs-by-hash" do the same.
@@ -55,6 +63,9 @@ func New(cfg Config) (chain.Source[Block], error) {
 		return nil, err
 	}
 	cfg.Poll.Timeout = cmp.Or(cfg.Poll.Timeout, chain.NoTimeout)
+	if slices.ContainsFunc(cfg.Selections, Selection.ofChildren) {
+		return pollWithChildren(cfg.Poll, nodes), nil
+	}
 	return chain.Poll(cfg.Poll, nodes...), nil
 }
 
@@ -65,30 +76,34 @@ func Nodes(cfg Config) ([]chain.Node[Block], error) {
 	cfg.LogsByHash = cfg.LogsByHash || cfg.RPC.Thorough || logsByHash.On(cfg.RPC)
 	cfg.CallGas = cmp.Or(cfg.CallGas, defaultCallGas)
 	cfg.Transactions = cfg.Transactions || cfg.Receipts
-	if len(cfg.Filter.Topics) > maxTopics {
-		return nil, fmt.Errorf("the filter has %d positions for topics, and a log has at most %d: list alternatives within one position",
-			len(cfg.Filter.Topics), maxTopics)
+	wanted, err := cfg.readSelections()
+	if err != nil {
+		return nil, err
 	}
 	clients, err := jsonrpc.New(cfg.RPC)
 	if err != nil {
 		return nil, err
 	}
-	bloom := newBloomQuery(cfg.Filter)
 	nodes := make([]chain.Node[Block], len(clients))
 	for i, client := range clients {
-		nodes[i] = &node{cfg: cfg, bloom: bloom, rpc: client, patience: patience}
+		nodes[i] = &node{cfg: cfg, fixed: wanted, rpc: client, patience: patience}
 	}
 	return nodes, nil
 }
 
 // contents says what the source leaves in a block.
 func (cfg *Config) contents() string {
-	terms := cfg.Filter.describe()
+	terms := append(cfg.Filter.describe(), describeSelections(cfg.Selections)...)
 	switch {
 	case cfg.Receipts:
 		terms = append(terms, "receipts")
 	case cfg.Transactions:
 		terms = append(terms, "transactions")
+	case cfg.LogTransactions:
+		terms = append(terms, "log_transactions")
+	}
+	if cfg.Traces {
+		terms = append(terms, "traces")
 	}
 	return strings.Join(terms, " ")
 }

@@ -111,7 +111,7 @@ func TestQueries(t *testing.T) {
 }
 
 func TestLogsAreOrderedWhereIndexesRestartWithEachTransaction(t *testing.T) {
-	logs, err := logsOf(&Header{}, []wireLog{{Log: Log{TxIndex: 1}}, {Log: Log{Index: 1}}, {Log: Log{}}}, Filter{})
+	logs, err := logsOf(&Header{}, []wireLog{{Log: Log{TxIndex: 1}}, {Log: Log{Index: 1}}, {Log: Log{}}}, Filter{}.matches)
 	require.NoError(t, err)
 	assert.Equal(t, []Log{{}, {Index: 1}, {TxIndex: 1}}, logs)
 }

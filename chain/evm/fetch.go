@@ -27,9 +27,10 @@ const (
 // for which it succeeded, up to the first for which it did not, and why not.
 type fetch struct {
 	*node
-	span chain.Span
-	// queries together ask for the filter's logs. There is one, unless the endpoint
-	// limits the length of lists.
+	span   chain.Span
+	wanted wanted
+	extras extras
+	// queries together ask for the wanted logs. There is at least one.
 	queries []logQuery
 	// bytes is the weight of what the blocks hold, so it leaves out mere checks.
 	bytes int
@@ -37,8 +38,16 @@ type fetch struct {
 	begun bool
 }
 
-func (n *node) newFetch(span chain.Span) *fetch {
-	return &fetch{node: n, span: span, queries: n.cfg.Filter.queries(int(n.listLimit.Load()))}
+func (n *node) newFetch(span chain.Span, logs wanted) *fetch {
+	logs = logs.through(span.To)
+	return &fetch{node: n, span: span, wanted: logs, queries: logs.queries(int(n.listLimit.Load()))}
+}
+
+// extras are what blocks are to hold beside their logs, as in [Config].
+type extras struct{ transactions, receipts, logTransactions, traces bool }
+
+func (cfg *Config) extras() extras {
+	return extras{cfg.Transactions, cfg.Receipts, cfg.LogTransactions && !cfg.Transactions, cfg.Traces}
 }
 
 // A draft is a block whose logs may still be incomplete.
@@ -77,7 +86,7 @@ func (b *draft) deniedLogs() bool {
 
 // mayMatch reports whether the header leaves room for a log of the filter.
 func (f *fetch) mayMatch(b *draft) bool {
-	return b.bloom.admits(f.bloom) || (b.bloom.blank() || f.bloomsMiss.Load()) && (len(b.txs) > 0 || b.GasUsed > 0)
+	return f.wanted.admittedBy(&b.bloom) || (b.bloom.blank() || f.bloomsMiss.Load()) && (len(b.txs) > 0 || b.GasUsed > 0)
 }
 
 func (f *fetch) isFresh(slot uint64) bool { return !f.span.Deep && slot+fresh > f.head.Load() }
@@ -92,8 +101,17 @@ func (f *fetch) blocks(ctx context.Context) ([]*draft, error) {
 			break
 		}
 	}
-	if len(blocks) > 0 && f.cfg.Transactions {
-		return f.fill(ctx, blocks, func(rest []*draft) int { return min(len(rest), bodiesAtOnce) }, f.bodies)
+	few := func(rest []*draft) int { return min(len(rest), bodiesAtOnce) }
+	if len(blocks) > 0 && f.extras.transactions {
+		blocks, err = f.fill(ctx, blocks, few, f.bodies)
+	}
+	if len(blocks) > 0 && f.extras.traces {
+		blocks, err = f.fill(ctx, blocks, few, f.traces)
+	}
+	if f.extras.logTransactions {
+		for _, b := range blocks {
+			b.keepLogTransactions()
+		}
 	}
 	return blocks, err
 }
@@ -151,9 +169,12 @@ func appendSlots(slots []uint64, from, to uint64) []uint64 {
 // headers fetches blocks by number, and leaves out the numbers that have none.
 // The calls in also follow in the same batch.
 func (f *fetch) headers(ctx context.Context, slots []uint64, also ...*jsonrpc.Call) ([]*draft, error) {
-	calls, wires := make([]jsonrpc.Call, len(slots)), make([]wireHeader, len(slots))
+	calls, wires := make([]jsonrpc.Call, len(slots)), make([]wireBlock, len(slots))
 	for i, slot := range slots {
-		calls[i] = blockCall(quantity(slot), &wires[i])
+		calls[i] = blockCall(quantity(slot), &wires[i].wireHeader)
+		if f.extras.logTransactions {
+			calls[i].Params, calls[i].Result = []any{quantity(slot), true}, &wires[i]
+		}
 	}
 	f.ask(ctx, append(pointers(calls), also...)...)
 	blocks := make([]*draft, 0, len(slots))
@@ -165,8 +186,15 @@ func (f *fetch) headers(ctx context.Context, slots []uint64, also ...*jsonrpc.Ca
 		if err != nil {
 			return blocks, err
 		}
+		b := &draft{Block: Block{Header: header}, bloom: wires[i].Bloom, txs: wires[i].Txs}
+		if f.extras.logTransactions {
+			if err := b.takeTransactions(wires[i].Transactions); err != nil {
+				return blocks, err
+			}
+			calls[i].Size /= keptOneIn
+		}
 		f.bytes += calls[i].Size
-		blocks = append(blocks, &draft{Block: Block{Header: header}, bloom: wires[i].Bloom, txs: wires[i].Txs})
+		blocks = append(blocks, b)
 	}
 	return blocks, nil
 }

@@ -38,6 +38,9 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 	known := slices.DeleteFunc(slices.Clone(pending), func(b *draft) bool { return len(b.Logs) == 0 })
 	slices.Reverse(known)
 	pending = append(slices.DeleteFunc(pending, func(b *draft) bool { return len(b.Logs) > 0 }), known...)
+	if len(pending) > 0 && f.wanted.children() > manyChildren && f.anyAddress.closed() == nil {
+		pending, also = f.askWithoutChildren(ctx, pending, also), nil
+	}
 	for _, way := range []*way{&f.byHash, &f.byRange} {
 		if refusal := way.closed(); refusal != nil || len(pending) == 0 {
 			for _, b := range pending {
@@ -45,7 +48,7 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 			}
 			continue
 		}
-		for i, err := range f.askEach(ctx, pending, way == &f.byHash, also) {
+		for i, err := range f.askEach(ctx, pending, f.queries, way == &f.byHash, also) {
 			way.note(err)
 			// An empty answer by number may be of another branch, so it does not make up
 			// for a way that works at other times.
@@ -69,11 +72,27 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 	return len(blocks), nil
 }
 
+// manyChildren is how many addresses outweigh all that a busy block holds of one event.
+const manyChildren = 8 * maxAlternatives
+
+// askWithoutChildren asks for the logs of each block by its hash, with any address in
+// place of the children's. It returns the blocks for which that has failed.
+func (f *fetch) askWithoutChildren(ctx context.Context, blocks []*draft, also []*jsonrpc.Call) (failed []*draft) {
+	queries := f.wanted.withoutChildren().queries(int(f.listLimit.Load()))
+	for i, err := range f.askEach(ctx, blocks, queries, true, also) {
+		f.anyAddress.note(err)
+		if err != nil {
+			failed = append(failed, blocks[i])
+		}
+	}
+	return failed
+}
+
 // askEach asks for the logs of each block in one way, and returns each outcome.
-func (f *fetch) askEach(ctx context.Context, blocks []*draft, byHash bool, also []*jsonrpc.Call) []error {
+func (f *fetch) askEach(ctx context.Context, blocks []*draft, queries []logQuery, byHash bool, also []*jsonrpc.Call) []error {
 	var calls []jsonrpc.Call
 	for _, b := range blocks {
-		for _, query := range f.queries {
+		for _, query := range queries {
 			calls = append(calls, blockLogsCall(query, &b.Header, byHash))
 		}
 	}
@@ -116,7 +135,7 @@ func (f *fetch) askEach(ctx context.Context, blocks []*draft, byHash bool, also 
 	}
 	outcomes := make([]error, len(blocks))
 	for i, b := range blocks {
-		outcomes[i] = take(b, calls[i*len(f.queries):][:len(f.queries)])
+		outcomes[i] = take(b, calls[i*len(queries):][:len(queries)])
 	}
 	return outcomes
 }
@@ -129,9 +148,10 @@ func (f *fetch) shortenLists(ctx context.Context, slot uint64) bool {
 		lengths []int
 		calls   []jsonrpc.Call
 	)
-	longest := f.queries[0].longestList()
+	query := slices.MaxFunc(f.queries, func(a, b logQuery) int { return cmp.Compare(a.longestList(), b.longestList()) })
+	longest := query.longestList()
 	for length := longest; length > 0 && longest > 1; length /= 2 {
-		lengths, calls = append(lengths, length), append(calls, rangeCall(f.queries[0].madeUp(length), slot, slot))
+		lengths, calls = append(lengths, length), append(calls, rangeCall(query.madeUp(length), slot, slot))
 	}
 	f.ask(ctx, pointers(calls)...)
 	fits := slices.IndexFunc(calls, func(c jsonrpc.Call) bool { return !refused(c.Err) })
@@ -139,7 +159,7 @@ func (f *fetch) shortenLists(ctx context.Context, slot uint64) bool {
 		return false
 	}
 	f.listLimit.Store(int64(lengths[fits]))
-	f.queries = f.cfg.Filter.queries(lengths[fits])
+	f.queries = f.wanted.queries(lengths[fits])
 	f.byHash.reopen()
 	f.byRange.reopen()
 	return true
@@ -147,14 +167,14 @@ func (f *fetch) shortenLists(ctx context.Context, slot uint64) bool {
 
 // add puts one more answer for the block's logs together with those before.
 func (f *fetch) add(b *draft, wires []wireLog) error {
-	logs, err := logsOf(&b.Header, wires, f.cfg.Filter)
+	logs, err := logsOf(&b.Header, wires, f.wanted.matches)
 	if err != nil {
 		return err
 	}
 	if len(wires) > 0 {
 		f.trust.show(b.Number)
 	}
-	if len(logs) > 0 && !b.bloom.blank() && !f.bloomsMiss.Load() && !b.bloom.admits(f.bloom) {
+	if len(logs) > 0 && !b.bloom.blank() && !f.bloomsMiss.Load() && !f.wanted.admittedBy(&b.bloom) {
 		f.bloomsMiss.Store(true)
 	}
 	if f.span.Deep {
@@ -170,9 +190,9 @@ func (f *fetch) add(b *draft, wires []wireLog) error {
 	return nil
 }
 
-// logsOf returns what filter selects of the logs that a node sent for a block,
+// logsOf returns the matching ones of the logs that a node sent for a block,
 // in order and each once. It refuses them all if one is not of that block.
-func logsOf(h *Header, wires []wireLog, filter Filter) ([]Log, error) {
+func logsOf(h *Header, wires []wireLog, matches func(*Log) bool) ([]Log, error) {
 	var logs []Log
 	for i := range wires {
 		switch w := &wires[i]; {
@@ -182,7 +202,7 @@ func logsOf(h *Header, wires []wireLog, filter Filter) ([]Log, error) {
 			return nil, mismatch("a log of block %d names the block hash %s, but the header has %s", h.Number, w.block, h.Hash)
 		case w.removed:
 			return nil, mismatch("a log of block %d is marked as removed, but the header is still that of %s", h.Number, h.Hash)
-		case filter.matches(&w.Log):
+		case matches(&w.Log):
 			logs = append(slices.Grow(logs, len(wires)-i), w.Log)
 		}
 	}

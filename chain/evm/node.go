@@ -15,7 +15,7 @@ import (
 // A node is one endpoint, which may be a balancer in front of many.
 type node struct {
 	cfg      Config
-	bloom    bloomQuery // of cfg.Filter
+	fixed    wanted // a part for each selection, without any children
 	rpc      *jsonrpc.Client
 	patience time.Duration
 
@@ -23,7 +23,7 @@ type node struct {
 	first atomic.Uint64 // the number of the chain's first block
 
 	// The ways to ask that not every provider allows.
-	byHash, byRange, blockReceipts, txReceipts way
+	byHash, byRange, anyAddress, blockReceipts, txReceipts way
 	// listLimit is the most addresses, or topics in one position, for one query.
 	listLimit atomic.Int64
 
@@ -112,7 +112,7 @@ func (n *node) Status(ctx context.Context) (chain.Status, error) {
 
 // Header implements [chain.HeaderNode].
 func (n *node) Header(ctx context.Context, slot uint64) (chain.Header, error) {
-	f := n.newFetch(chain.Span{})
+	f := n.newFetch(chain.Span{}, nil)
 	for at := slot; at-slot < maxHeaders; at++ {
 		blocks, err := f.headers(ctx, []uint64{at})
 		if err != nil {
@@ -127,11 +127,17 @@ func (n *node) Header(ctx context.Context, slot uint64) (chain.Header, error) {
 
 // Fetch implements [chain.Node].
 func (n *node) Fetch(ctx context.Context, span chain.Span) (chain.Run[Block], error) {
+	return n.fetchRun(ctx, span, n.fixed, n.cfg.extras())
+}
+
+// fetchRun is the way by which every block is fetched.
+func (n *node) fetchRun(ctx context.Context, span chain.Span, logs wanted, with extras) (chain.Run[Block], error) {
 	if err := n.hushed(); err != nil {
 		return chain.Run[Block]{}, err
 	}
 	n.trust.ask(span.From)
-	f := n.newFetch(span)
+	f := n.newFetch(span, logs)
+	f.extras = with
 	blocks, err := f.blocks(ctx)
 	if len(blocks) == 0 && err != nil {
 		return chain.Run[Block]{}, n.explain(ctx, span.From, err)
@@ -169,7 +175,7 @@ func headerOf(call jsonrpc.Call, number uint64) (Header, error) {
 	if call.Err != nil {
 		return Header{}, fmt.Errorf("block %d: %w", number, call.Err)
 	}
-	h, err := call.Result.(*wireHeader).header()
+	h, err := call.Result.(interface{ header() (Header, error) }).header()
 	if err == nil && h.Number != number {
 		err = fmt.Errorf("the node sent block %d for block %d", h.Number, number)
 	}

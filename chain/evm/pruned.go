@@ -74,7 +74,7 @@ func (n *node) served(from, to uint64) {
 // lacks reports whether the node says that it has pruned slot, or shows a later
 // block but cannot produce that one.
 func (n *node) lacks(ctx context.Context, slot uint64) bool {
-	f := n.newFetch(chain.Span{From: slot, To: slot, Deep: true})
+	f := n.newFetch(chain.Span{From: slot, To: slot, Deep: true}, n.fixed)
 	var head wireHeader
 	latest, byRange := blockCall("latest", &head), rangeCall(f.queries[0], slot, slot)
 	blocks, err := f.headers(ctx, []uint64{slot}, &latest, &byRange)
@@ -101,7 +101,7 @@ func (n *node) lowest(ctx context.Context, slot uint64) uint64 {
 			return false
 		}
 		// A block without transactions has no receipts to lose, so the next one with some decides.
-		blocks, _ := n.newFetch(chain.Span{}).headers(ctx, appendSlots(nil, at, min(at+lookAhead, head)))
+		blocks, _ := n.newFetch(chain.Span{}, nil).headers(ctx, appendSlots(nil, at, min(at+lookAhead, head)))
 		used := slices.IndexFunc(blocks, (*draft).used)
 		return used <= 0 || !n.lacks(ctx, blocks[used].Number)
 	}))

@@ -210,7 +210,7 @@ func (f *fetch) audit(ctx context.Context, r *logRange, blocks []*draft, asked *
 			b.wantReceipts = true
 		case !b.used():
 			continue
-		case f.cfg.Receipts, !unpruned && !f.trust.unpruned(b.Number):
+		case f.extras.receipts, !unpruned && !f.trust.unpruned(b.Number):
 			b.wantReceipts = true
 		case !b.wantReceipts && f.mayMatch(b) && (len(b.Logs) == 0 || b.bloom.outnumbers(b.Logs)):
 			suspects = append(suspects, b)

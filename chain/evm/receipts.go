@@ -41,7 +41,7 @@ func (f *fetch) prove(ctx context.Context, blocks []*draft) (int, error) {
 		if err := f.proveBlock(ctx, b, failures[b]); err != nil {
 			return i, err
 		}
-		if !f.cfg.Receipts {
+		if !f.extras.receipts {
 			b.receiptsCall, b.receipts = nil, nil
 		}
 	}
@@ -115,7 +115,7 @@ func (f *fetch) proveBlock(ctx context.Context, b *draft, failure error) error {
 	if err := f.add(b, wires); err != nil {
 		return err
 	}
-	if b.receiptsCall != nil && (f.cfg.Receipts || len(b.Logs) > before) {
+	if b.receiptsCall != nil && (f.extras.receipts || len(b.Logs) > before) {
 		f.bytes += b.receiptsCall.Size
 	}
 	if len(b.receipts) > 0 {

@@ -112,6 +112,12 @@ func (w *wireHeader) header() (Header, error) {
 	}, nil
 }
 
+// A wireBlock is a block with its transactions, which take the place of their hashes.
+type wireBlock struct {
+	wireHeader
+	Transactions []wireTx `json:"transactions"`
+}
+
 // A wireBody is the transactions of a block.
 type wireBody struct {
 	Hash         Hash     `json:"hash"`
@@ -168,7 +174,7 @@ func (w *wireReceipt) receipt(h *Header) (*Receipt, error) {
 	if w.Block != h.Hash || w.GasUsed == nil {
 		return nil, fmt.Errorf("the receipt of transaction %s is incomplete or not of block %s", w.Tx, h.Hash)
 	}
-	logs, err := logsOf(h, w.Logs, Filter{})
+	logs, err := logsOf(h, w.Logs, Filter{}.matches)
 	return &Receipt{
 		Failed: w.Status != nil && *w.Status == 0, GasUsed: uint64(*w.GasUsed),
 		GasPrice: w.GasPrice.n, Contract: w.Contract, Logs: logs,

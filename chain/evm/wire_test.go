@@ -46,7 +46,7 @@ func FuzzLogs(f *testing.F) {
 			require.Equal(t, []any{p.Address, p.Topics, p.Data, uint64(p.Index), p.Block}, []any{w.Address, w.Topics, w.Data, w.Index, w.block})
 		}
 
-		logs, err := logsOf(&Header{Number: wires[0].number, Hash: wires[0].block}, wires, Filter{})
+		logs, err := logsOf(&Header{Number: wires[0].number, Hash: wires[0].block}, wires, Filter{}.matches)
 		for i := 1; err == nil && i < len(logs); i++ {
 			require.LessOrEqual(t, logs[i-1].TxIndex, logs[i].TxIndex)
 			require.NotEqual(t, logs[i-1], logs[i])

@@ -1,0 +1,116 @@
+package evm
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/chainfollow/chainfollow/chain"
+)
+
+// scouts shares out the search for announcements among the fetches of a stream.
+type scouts struct {
+	mu sync.Mutex
+	// All slots below frontier have been scouted. Claims are later ones, in order.
+	frontier uint64
+	claims   []*claim
+}
+
+// A claim is the slots from one up to an end, which one fetch scouts or has scouted.
+type claim struct {
+	from, end uint64
+	// busy is closed and set to nil when the fetch is through.
+	busy chan struct{}
+}
+
+func newScouts(tip chain.Point) *scouts {
+	if tip.IsOrigin() {
+		return new(scouts)
+	}
+	return &scouts{frontier: tip.Slot + 1}
+}
+
+// cover returns once the slots from first to the end of span have been scouted. It calls
+// scout, which returns the last slot that it has covered, for those that no other fetch is
+// working on. So it never waits for a fetch that the poller has yet to start.
+func (s *scouts) cover(ctx context.Context, span chain.Span, first uint64, scout func(chain.Span) (uint64, error)) error {
+	end := span.To + 1
+	if span.From == span.To { // to fetch one block twice now and then costs less than always
+		end = span.From
+	}
+	for {
+		mine, busy := s.next(first, span, end)
+		switch {
+		case mine != nil:
+			through, err := scout(chain.Span{From: mine.from, To: mine.end - 1, Deep: span.Deep, Sparse: span.Deep, MaxBytes: span.MaxBytes})
+			s.finish(mine, through, err == nil)
+			if err != nil {
+				return err
+			}
+		case busy != nil:
+			select {
+			case <-busy:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		default:
+			return nil
+		}
+	}
+}
+
+// next claims slots below end, those of span first, and no more than span has. If all are
+// taken, it returns what to wait for.
+func (s *scouts) next(first uint64, span chain.Span, end uint64) (mine *claim, busy <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.frontier = max(s.frontier, first)
+	for _, from := range []uint64{max(s.frontier, span.From), s.frontier} {
+		i := 0
+		for ; i < len(s.claims) && s.claims[i].from <= from; i++ {
+			from = max(from, s.claims[i].end)
+		}
+		if from < end {
+			mine = &claim{from, from + min(end-from, span.To-span.From+1), make(chan struct{})}
+			if i < len(s.claims) {
+				mine.end = min(mine.end, s.claims[i].from)
+			}
+			s.claims = slices.Insert(s.claims, i, mine)
+			return mine, nil
+		}
+	}
+	for _, c := range s.claims {
+		if c.from < end && c.busy != nil {
+			return nil, c.busy
+		}
+	}
+	return nil, nil
+}
+
+// finish gives back the slots of c that have not been covered.
+func (s *scouts) finish(c *claim, through uint64, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(c.busy)
+	c.busy, c.end = nil, through+1
+	if !ok {
+		s.claims = slices.DeleteFunc(s.claims, func(other *claim) bool { return other == c })
+	}
+	s.advance()
+}
+
+// pass notes that these slots have been fetched whole, and need no scout.
+func (s *scouts) pass(from, through uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if from <= s.frontier {
+		s.frontier = max(s.frontier, through+1)
+		s.advance()
+	}
+}
+
+func (s *scouts) advance() {
+	for len(s.claims) > 0 && s.claims[0].busy == nil && s.claims[0].from <= s.frontier {
+		s.frontier, s.claims = max(s.frontier, s.claims[0].end), s.claims[1:]
+	}
+}
