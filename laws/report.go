@@ -63,7 +63,7 @@ func (v *violation[B]) Error() string {
 		parts = append(parts, v.culprit)
 	}
 	if len(v.run.Steps) > 0 {
-		parts = append(parts, "Blocks:\n"+steps.Indent(drawTree(v.run.Steps)), "Steps, "+v.conditions()+":\n"+steps.Indent(list(v.run.Steps)))
+		parts = append(parts, "Blocks:\n"+steps.Indent(drawTree(v.run.Steps, casefile.BodiesOf(v.run.Backend))), "Steps, "+v.conditions()+":\n"+steps.Indent(list(v.run.Steps)))
 	}
 	return strings.TrimSpace(strings.Join(append(parts, v.footer), "\n\n"))
 }
@@ -85,7 +85,7 @@ func list[B any](all []steps.Step[B]) string {
 }
 
 // drawTree draws the blocks that the steps met, each below its parent.
-func drawTree[B any](all []steps.Step[B]) string {
+func drawTree[B any](all []steps.Step[B], bodies casefile.Bodies[B]) string {
 	children, m := map[chain.Point][]chain.Block[B]{}, steps.Model[B]{}
 	for _, s := range all {
 		known := func(b chain.Block[B]) bool { return b.Point() == s.Point() }
@@ -104,7 +104,7 @@ func drawTree[B any](all []steps.Step[B]) string {
 			if i == len(blocks)-1 {
 				twig, below = "└─ ", "   "
 			}
-			lines = append(lines, margin+twig+steps.Name(b.Point())+"  "+steps.Clip(casefile.Line(b.Body)))
+			lines = append(lines, margin+twig+steps.Name(b.Point())+"  "+steps.Clip(bodies.Line(b)))
 			draw(b.Point(), margin+below)
 		}
 	}
@@ -120,7 +120,8 @@ func (v *violation[B]) save(test string) string {
 		return "none was written: the backend has changed the bodies"
 	}
 	file := casefile.File{Title: casefile.Note(test), Summary: casefile.Note(v.law.claim), Backend: casefile.Lined[string]{Value: v.run.Schema().Name}}
-	text, err := casefile.Write(file, v.law.name, casefile.Config{Window: &v.setup.Window, Memory: v.setup.Memory}, v.run.Steps)
+	config := casefile.Config{Window: &v.setup.Window, Memory: v.setup.Memory}
+	text, err := casefile.Write(file, v.law.name, config, casefile.BodiesOf(v.run.Backend), v.run.Steps)
 	path := filepath.Join("testdata", "laws", unfitForFiles.ReplaceAllString(test, "-")+".yaml")
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o755)

@@ -18,6 +18,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/gen"
+	"github.com/chainfollow/chainfollow/internal/harness/casefile"
 	"github.com/chainfollow/chainfollow/internal/harness/steps"
 	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/sim/scenario"
@@ -77,7 +78,7 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 				require.True(t, ok, "seed %d: %v", seed, err)
 				report := err.Error()
 				assert.Contains(t, report, "Likely culprit: "+string(c.cause))
-				sizes = append(sizes, strings.Count(drawTree(v.run.Steps), "\n"))
+				sizes = append(sizes, strings.Count(drawTree(v.run.Steps, casefile.BodiesOf(v.run.Backend)), "\n"))
 				assert.LessOrEqual(t, sizes[seed], 5, report)
 
 				files, _ := filepath.Glob(saved)

@@ -59,7 +59,7 @@ func (s Suite[B]) run(ctx context.Context, lined casefile.Lined[casefile.Case], 
 	})
 	if p.dump != nil {
 		for _, b := range p.Chain {
-			fmt.Fprintf(p.dump, "%d %s %s\n", b.Slot, b.Hash, steps.Printable(casefile.Line(b.Body)))
+			fmt.Fprintf(p.dump, "%d %s %s\n", b.Slot, b.Hash, steps.Printable(casefile.BodiesOf(p.Backend).Line(b)))
 		}
 	}
 	return p.explain(err)
@@ -180,7 +180,7 @@ func (p *player[B]) forward(f casefile.Forward) (err error) {
 	}
 	var body B
 	if f.Body != nil {
-		if body, err = casefile.Decode[B](f.Body); err != nil {
+		if body, err = casefile.BodiesOf(p.Backend).Decode(*f.Slot, f.Body); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,7 @@ import (
 
 func write[B any](body B) ([]byte, error) {
 	forward := steps.Step[B]{Kind: steps.Forward, Block: chain.Block[B]{Slot: 1, Hash: "h", Body: body}}
-	return casefile.Write(casefile.File{}, "case", casefile.Config{}, []steps.Step[B]{forward})
+	return casefile.Write(casefile.File{}, "case", casefile.Config{}, casefile.Bodies[B]{}, []steps.Step[B]{forward})
 }
 
 func requireRoundTrip[B any](t require.TestingT, body B) {

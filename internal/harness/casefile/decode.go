@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/chainfollow/chainfollow/internal/core/notation"
 )
 
 // An Error is a mistake at a line of a file.
@@ -56,6 +58,9 @@ func decode(n *yaml.Node, v reflect.Value) error {
 		return nil
 	}
 	switch own := v.Addr().Interface().(type) {
+	case *notation.Late:
+		own.Read = readerOf(n)
+		return nil
 	case decoder:
 		return at(n, own.decode(n))
 	case *big.Int:

@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/chainfollow/chainfollow/internal/core/notation"
 )
 
 // Encode is the inverse of [Decode]. It leaves out fields that are zero, and
@@ -76,6 +78,8 @@ func encode(v reflect.Value, depth int) (*yaml.Node, error) {
 	switch own := v.Addr().Interface().(type) {
 	case **yaml.Node:
 		return *own, nil
+	case *notation.Late:
+		return encode(reflect.ValueOf(own.Value), depth)
 	case encoder:
 		return own.encode()
 	case *big.Int:

@@ -30,11 +30,11 @@ func (h Hashes[B]) Of(parent chain.Hash, slot uint64, body B) chain.Hash {
 
 // Write returns f with one more case, which has the steps. It fails unless
 // reading the result gives the same bodies.
-func Write[B any](f File, name string, c Config, all []steps.Step[B]) ([]byte, error) {
+func Write[B any](f File, name string, c Config, bodies Bodies[B], all []steps.Step[B]) ([]byte, error) {
 	written, model, hashes := Case{Name: Note(name)}, steps.Model[B]{}, Hashes[B]{}
 	written.Config.Value = c
 	for _, s := range all {
-		step, err := stepOf(s, &model, hashes)
+		step, err := stepOf(s, &model, hashes, bodies)
 		if err != nil {
 			return nil, fmt.Errorf("the body of block %s: %w", steps.Name(s.Point()), err)
 		}
@@ -56,7 +56,7 @@ func Write[B any](f File, name string, c Config, all []steps.Step[B]) ([]byte, e
 	return out.Bytes(), err
 }
 
-func stepOf[B any](s steps.Step[B], m *steps.Model[B], hashes Hashes[B]) (step Step, err error) {
+func stepOf[B any](s steps.Step[B], m *steps.Model[B], hashes Hashes[B], bodies Bodies[B]) (step Step, err error) {
 	var fail *Fail
 	if s.Fail.Write > 0 {
 		fail = &Fail{new(uint16(s.Fail.Write)), s.Fail.Landed}
@@ -70,7 +70,7 @@ func stepOf[B any](s steps.Step[B], m *steps.Model[B], hashes Hashes[B]) (step S
 		if hashes.Of(m.Tip().Hash, s.Slot, s.Body) != s.Hash {
 			step.Forward.Hash = s.Hash
 		}
-		step.Forward.Body, err = bodyOf(s.Body)
+		step.Forward.Body, err = bodies.of(s.Block)
 	case steps.RollBack:
 		step.Rollback = &Rollback{To: new(SlotOf(s.Point())), Refused: s.Refused, Fail: fail}
 		if m.Height(s.Point()) < 0 {
@@ -90,18 +90,18 @@ func stepOf[B any](s steps.Step[B], m *steps.Model[B], hashes Hashes[B]) (step S
 	return step, err
 }
 
-// bodyOf returns nil for the zero body.
-func bodyOf[B any](body B) (*yaml.Node, error) {
-	if reflect.ValueOf(&body).Elem().IsZero() {
+// of returns a block's body, and nil for the zero one.
+func (f Bodies[B]) of(b chain.Block[B]) (*yaml.Node, error) {
+	if reflect.ValueOf(&b.Body).Elem().IsZero() {
 		return nil, nil
 	}
-	n, err := Encode(body)
+	n, err := f.encode(b)
 	if err != nil {
 		return nil, err
 	}
-	back, err := Decode[B](n)
-	if err == nil && Line(back) != Flow(n) {
-		err = fmt.Errorf("%s is read back as %s", steps.Clip(Flow(n)), steps.Clip(Line(back)))
+	b.Body, err = f.Decode(b.Slot, n)
+	if err == nil && f.Line(b) != Flow(n) {
+		err = fmt.Errorf("%s is read back as %s", steps.Clip(Flow(n)), steps.Clip(f.Line(b)))
 	}
 	return n, err
 }

@@ -37,6 +37,8 @@ type Run[B any] struct {
 	// Steps are those so far, without the faults that had no write to strike.
 	Steps []Step[B]
 	Stats Stats
+	// Backend is the one that was opened last.
+	Backend backend.Backend[B]
 
 	ctx    context.Context
 	setup  Setup[B]
@@ -122,7 +124,7 @@ func (r *Run[B]) reopen(inspect func() error) error {
 		}
 	}
 	b := r.setup.New()
-	r.schema = b.Schema()
+	r.Backend, r.schema = b, b.Schema()
 	r.runner, err = follower.Open(r.ctx, r.store, b, follower.Config{Window: r.Window, Memory: r.setup.Memory})
 	return refused(err)
 }
