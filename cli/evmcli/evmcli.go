@@ -1,0 +1,30 @@
+// Package evmcli gives an indexer of package contract the commands of package cli.
+package evmcli
+
+import (
+	"github.com/chainfollow/chainfollow/backend/contract"
+	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/evm"
+	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/store"
+)
+
+// Main is [cli.Main] for a program that has one indexer, and the name in its schema.
+func Main(x *contract.Backend, engines ...store.Engine) {
+	cli.Main(cli.Program{Name: x.Schema().Name, Engines: engines, Indexers: []cli.Indexer{Index(x)}})
+}
+
+// Index returns the indexer with its source, for a [cli.Program] that has more to say.
+func Index(x *contract.Backend) cli.Index[contract.Block] {
+	source := func(s cli.Setup) (chain.Source[contract.Block], error) { return Source(x, s) }
+	return cli.Index[contract.Block]{Chain: evm.Kind, Backend: x, Source: source}
+}
+
+// Source returns the indexer's source for the flags. It warns of addresses without code.
+func Source(x *contract.Backend, s cli.Setup) (chain.Source[contract.Block], error) {
+	source, err := x.Source(evm.Config{RPC: s.RPC, Start: s.From})
+	if err != nil {
+		return nil, err
+	}
+	return evm.ExpectCode(source, s.RPC, x.Addresses()...), nil
+}
