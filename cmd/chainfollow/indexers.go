@@ -34,9 +34,7 @@ func tokenIndexer() cli.Indexer {
 		Chain:   evm.Kind,
 		Backend: erc20.New(),
 		Routes:  erc20api.Routes(),
-		Flags: func(f *pflag.FlagSet) {
-			f.StringSliceVar(&tokens, "token", nil, "evm: `address` of a token to index, for a new database; may be repeated (default: all)")
-		},
+		Flags:   func(f *pflag.FlagSet) { tokenFlag(f, &tokens) },
 		Source: func(s cli.Setup) (chain.Source[evm.Block], error) {
 			addresses, err := chooseTokens(s, tokens)
 			if err != nil {
@@ -45,6 +43,10 @@ func tokenIndexer() cli.Indexer {
 			return evm.New(evm.Config{RPC: s.RPC, Start: s.From, Filter: erc20.Filter(addresses...)})
 		},
 	}
+}
+
+func tokenFlag(f *pflag.FlagSet, tokens *[]string) {
+	f.StringSliceVar(tokens, "token", nil, "evm: `address` of a token to index, for a new database; may be repeated (default: all)")
 }
 
 func chooseTokens(s cli.Setup, flag []string) ([]evm.Address, error) {
@@ -63,7 +65,7 @@ func chooseTokens(s cli.Setup, flag []string) ([]evm.Address, error) {
 	return given, checkSameAddresses("token", stored, given)
 }
 
-var addressTerm = regexp.MustCompile(`^address=(\S+)`)
+var addressTerm = regexp.MustCompile(`^address(?:_1)?=(\S+)`)
 
 // storedTokens reads the tokens back from a database's filter.
 func storedTokens(filter string) ([]evm.Address, error) {

@@ -29,7 +29,7 @@ func program() cli.Program {
 		Name:     "chainfollow",
 		Version:  version,
 		Engines:  engines,
-		Indexers: []cli.Indexer{cometIndexer(), bankIndexer(), tokenIndexer(), eventIndexer()},
+		Indexers: []cli.Indexer{cometIndexer(), bankIndexer(), tokenIndexer(), eventIndexer(), nftIndexer()},
 		Commands: []*cobra.Command{
 			demoCommand(),
 			scenarioCommand(engines),

@@ -6,6 +6,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/backend/cometindex"
 	"github.com/chainfollow/chainfollow/backend/erc20"
+	"github.com/chainfollow/chainfollow/backend/nft"
 	"github.com/chainfollow/chainfollow/sim/scenario"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/tutorial/audit"
@@ -21,5 +22,6 @@ func scenarioCommand(engines []store.Engine) *cobra.Command {
 		scenario.For(registry.New()),
 		scenario.For(cometindex.New()),
 		scenario.For(erc20.New()),
+		scenario.For(nft.New()),
 	)
 }
