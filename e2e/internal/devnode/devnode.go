@@ -81,7 +81,12 @@ func start(t *testing.T, cmd *exec.Cmd) *Node {
 // Call makes a JSON-RPC call that must succeed. Result may be nil.
 func (n *Node) Call(result any, method string, params ...any) {
 	n.t.Helper()
-	require.NoError(n.t, n.rpc.CallContext(n.t.Context(), result, method, params...), method)
+	require.NoError(n.t, n.Try(result, method, params...), method)
+}
+
+// Try makes a JSON-RPC call that may fail.
+func (n *Node) Try(result any, method string, params ...any) error {
+	return n.rpc.CallContext(n.t.Context(), result, method, params...)
 }
 
 // Head returns the canonical tip.
@@ -101,13 +106,24 @@ func Tx(to *evm.Address, input evm.Data) map[string]any {
 }
 
 // Send mines a block with a transaction that must succeed.
-func (n *Node) Send(to evm.Address, input evm.Data) { n.mine(&to, input) }
+func (n *Node) Send(to evm.Address, input evm.Data) { n.Mine(Tx(&to, input)) }
 
 // Deploy mines a block that creates a contract from its creation code, with the
 // constructor's arguments appended.
-func (n *Node) Deploy(code evm.Data) evm.Address { return *n.mine(nil, code) }
+func (n *Node) Deploy(code evm.Data) evm.Address { return *n.Mine(Tx(nil, code)) }
 
-func (n *Node) mine(to *evm.Address, input evm.Data) (created *evm.Address) {
+// SendAs is [Node.Mine] for a transaction of any account, on anvil.
+func (n *Node) SendAs(from evm.Address, to *evm.Address, input evm.Data) (created *evm.Address) {
+	n.t.Helper()
+	n.Call(nil, "anvil_setBalance", from, "0xffffffffffffffffff")
+	n.Call(nil, "anvil_impersonateAccount", from)
+	tx := Tx(to, input)
+	tx["from"] = from
+	return n.Mine(tx)
+}
+
+// Mine mines a block with a transaction from [Tx] that must succeed.
+func (n *Node) Mine(tx map[string]any) (created *evm.Address) {
 	n.t.Helper()
 	var (
 		hash    evm.Hash
@@ -116,7 +132,7 @@ func (n *Node) mine(to *evm.Address, input evm.Data) (created *evm.Address) {
 			ContractAddress *evm.Address
 		}
 	)
-	n.Call(&hash, "eth_sendTransaction", Tx(to, input))
+	n.Call(&hash, "eth_sendTransaction", tx)
 	for receipt == nil { // anvil answers before it has mined
 		n.Call(&receipt, "eth_getTransactionReceipt", hash)
 	}

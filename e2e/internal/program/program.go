@@ -22,12 +22,15 @@ func Build(t *testing.T) Program { return BuildMain(t, "./cmd/chainfollow") }
 
 // BuildMain builds a package of the root module, with that module's own
 // requirements and the engines that the test has.
-func BuildMain(t *testing.T, pkg string) Program {
+func BuildMain(t *testing.T, pkg string) Program { return BuildMainOf(t, "../..", pkg) }
+
+// BuildMainOf is [BuildMain] for the module in a folder.
+func BuildMainOf(t *testing.T, module, pkg string) Program {
 	path, tags := filepath.Join(t.TempDir(), filepath.Base(pkg)), "-tags="
 	if rocksdb.Available {
 		tags += "rocksdb,grocksdb_clean_link"
 	}
-	Program("go").Run(t, "build", "-C", "../..", tags, "-ldflags=-s -w", "-o", path, pkg) // links faster
+	Program("go").Run(t, "build", "-C", module, tags, "-ldflags=-s -w", "-o", path, pkg) // links faster
 	return Program(path)
 }
 
