@@ -16,9 +16,9 @@ import (
 //	each entry's point row(bytes), oldest first
 type Burst []byte
 
-// maxBurst is the size beyond which a burst is not kept: about 60,000 blocks. That
+// maxBurst is the size beyond which a burst is not kept: about 15,000 blocks. That
 // many in one commit is a bulk sync, which no watcher follows block by block.
-const maxBurst = 4 << 20
+const maxBurst = 1 << 20
 
 func (b *Burst) add(e *stagedEntry) {
 	if *b == nil {

@@ -3,7 +3,8 @@
 //
 // [Sim] runs a fleet of followers in memory and on virtual time, so one seed always
 // gives the same run. [Live] watches real followers or nodes, and changes nothing.
-// Package process kills real processes. [Command] offers all three to a shell.
+// Package process kills real processes, and package lifecycle changes a devnet's
+// validators. [Command] offers them all to a shell.
 package chaos
 
 import (

@@ -57,7 +57,7 @@ func Command[B any](w Workload[B], more ...Mode) *cobra.Command {
 	f := cmd.Flags()
 	f.StringVar(&c.mode, "mode", "sim", "`kind` of run: "+c.choices)
 	f.Uint64Var(&c.Seed, "seed", 0, "`number` that picks the first run (default: a random one)")
-	f.IntVar(&c.Nodes, "nodes", 0, fmt.Sprintf("`number` of followers, up to %d", MaxNodes))
+	f.IntVar(&c.Nodes, "nodes", 0, fmt.Sprintf("`number` of followers, or of validators for lifecycle, up to %d", MaxNodes))
 	f.IntVar(&c.Steps, "steps", 0, "`number` of steps in a run")
 	f.IntVar(&c.iterations, "iterations", 1, "`number` of runs, each with the next seed")
 	f.BoolVar(&c.verbose, "verbose", false, "print the event log")
