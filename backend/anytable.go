@@ -35,6 +35,8 @@ type AnyTable interface {
 	Raw(r Reader, key []byte) []byte
 	// RawRows yields copies of the encoded keys and values in a range of keys.
 	RawRows(r Reader, keys store.Range) iter.Seq2[[]byte, []byte]
+	// KeyJSON decodes an encoded key alone.
+	KeyJSON(key []byte) (json.RawMessage, error)
 	// Row decodes an encoded key and value.
 	Row(key, value []byte) (Row, error)
 	// RowAppender returns a function, for one goroutine, that decodes an encoded key

@@ -23,7 +23,7 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 		if _, err := readIdentity(from, h); err != nil {
 			return err
 		}
-		identity, err := from.Get(store.State, identityKey)
+		records, err := from.GetMany(store.State, [][]byte{identityKey, instanceKey})
 		if err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 			return err
 		}
 		at = h.span.Tip
-		return store.CommitAs(w, store.Batch{store.State: {h.write(), {Key: identityKey, Value: identity}}}, label(at))
+		return store.CommitAs(w, store.Batch{store.State: {h.write(), {Key: identityKey, Value: records[0]}, {Key: instanceKey, Value: records[1]}}}, label(at))
 	})
 	return at, err
 }

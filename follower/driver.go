@@ -31,6 +31,7 @@ type machine[B any] interface {
 	Phase() backend.Phase
 	Window() int
 	View(func(*backend.View) error) error
+	Reader() *Reader
 
 	start(ctx context.Context, w store.Writer, spill func() error) error
 	resync(ctx context.Context, spill func() error) error
@@ -50,13 +51,17 @@ type driver[B any] struct {
 // prepare calls stage, which runs the backend's Genesis or Init, and commits. Stage
 // is to call spill when the genesis has filled the buffer.
 func (d *driver[B]) prepare(doing string, tip chain.Point, stage func(spill func() error) error) error {
-	return either(<-d.health.runner.spawn(func() error {
+	err := either(<-d.health.runner.spawn(func() error {
 		d.health.runner.begin(doing, tip)
 		return stage(func() error {
 			d.health.runner.begin(doing, tip) // a genesis that writes is not stuck
 			return d.flush()
 		})
 	}), d.commit())
+	if err != nil {
+		return err
+	}
+	return d.Tracker.begin(d.writer, d.runner.Reader().schema)
 }
 
 // stream applies what the source emits, and commits it. It returns the follower's own
@@ -177,6 +182,7 @@ func (d *driver[B]) startCommit() {
 	}
 	d.landed = d.health.commit.spawn(func() error {
 		d.health.commit.begin("the commit at", b.Tip)
+		d.Tracker.record(b)
 		start := time.Now()
 		if err := b.Write(); err != nil {
 			return err

@@ -38,6 +38,8 @@ type Options struct {
 	// is also told why the follower stands by, or is stuck in one block or commit.
 	OnHealth func(chain.Health)
 	OnCall   func(chain.Call)
+	// Tracker, if set, is told which rows each commit changes. See [Reader.Changes].
+	Tracker *Tracker
 }
 
 // A Commit describes a commit that is on disk.
@@ -74,6 +76,7 @@ func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], sou
 		if !again {
 			return err
 		}
+		o.Tracker.end()
 		health.forgetSource()
 		health.standBy(err)
 		f.unavailable = errors.Is(err, store.ErrUnavailable)
@@ -165,6 +168,7 @@ func (f *following[B]) run(ctx context.Context, tip chain.Point) (own, fromSourc
 		}
 		f.Log.Warn("wiping the database to resync", "reason", fork.Error())
 		f.wipedAt = f.runner.Tip()
+		f.Tracker.end()
 		own = f.prepare("wiping the database at", f.wipedAt, func(spill func() error) error { return f.runner.resync(ctx, spill) })
 	}
 	return own, fromSource

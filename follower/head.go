@@ -33,6 +33,9 @@ var (
 	headKey     = []byte("\x00\x00head")
 	identityKey = []byte("\x00\x00identity")
 	burstKey    = []byte("\x00\x00burst") // the latest [rollback.Burst], if any
+	// instanceKey holds a random name for the database, once a [Tracker] has been used on it.
+	// A wipe removes it, since the same blocks may give other rows after one.
+	instanceKey = []byte("\x00\x00instance")
 )
 
 // A head is the cursor: the record that every commit writes. Every format keeps its

@@ -49,13 +49,18 @@ func atHead(s store.Store, read func(store.Reader, head) error) error {
 // Inspect returns the status of a database of any backend.
 func Inspect(s store.Store) (status Status, err error) {
 	err = atHead(s, func(from store.Reader, h head) (err error) {
-		status = Status{
-			Tip: h.span.Tip, Phase: h.phase, Oldest: h.span.Base,
-			RollbackPoints: int(h.span.Count), Window: h.window, FinalBelow: h.finalBelow,
-		}
-		status.Identity, err = readIdentity(from, h)
+		status, err = statusOf(from, h)
 		return err
 	})
+	return status, err
+}
+
+func statusOf(from store.Reader, h head) (status Status, err error) {
+	status = Status{
+		Tip: h.span.Tip, Phase: h.phase, Oldest: h.span.Base,
+		RollbackPoints: int(h.span.Count), Window: h.window, FinalBelow: h.finalBelow,
+	}
+	status.Identity, err = readIdentity(from, h)
 	return status, err
 }
 

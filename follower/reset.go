@@ -85,7 +85,7 @@ func wipe(ctx context.Context, w store.Writer, window int, id Identity) error {
 	record, checksum, err := id.write()
 	err = cmp.Or(err, ctx.Err())
 	if err == nil {
-		err = store.CommitAs(w, store.Batch{store.State: {{Key: burstKey}, head{phase: Unfinished, window: window, identity: checksum}.write(), record}}, "a wipe")
+		err = store.CommitAs(w, store.Batch{store.State: {{Key: burstKey}, head{phase: Unfinished, window: window, identity: checksum}.write(), record, {Key: instanceKey}}}, "a wipe")
 	}
 	if err == nil {
 		err = w.Clear(ctx, store.Inverse, store.Range{})

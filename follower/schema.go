@@ -18,6 +18,8 @@ type schema struct {
 	id     BackendIdentity
 	layout *state.Layout
 	tables map[string]backend.AnyTable
+	// declared are those of the Schema, which leaves out the tables of indexes.
+	declared []backend.AnyTable
 	// inverses has the ApplyInverse of each part, or nil.
 	inverses []func(*backend.Tx, []byte) error
 }
@@ -27,7 +29,7 @@ func newSchema[B any](b backend.Backend[B]) (*schema, error) {
 	if declared.Name == "" {
 		return nil, errors.New("the backend's Schema has no Name")
 	}
-	s := &schema{tables: map[string]backend.AnyTable{}}
+	s := &schema{tables: map[string]backend.AnyTable{}, declared: declared.Tables}
 	var tables []state.Table
 	for _, t := range backend.WithIndexes(declared.Tables) {
 		key, value := t.Codecs()
