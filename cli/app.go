@@ -15,6 +15,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/mirror/sink"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -36,6 +37,9 @@ type app struct {
 	// The flags of the commands that have a source.
 	kind, backend string
 	node          nodeFlags
+
+	sql    string      // the flag
+	mirror sink.Mirror // nil without it
 }
 
 // onDatabase completes a command that has --db, logs, and takes flags from the

@@ -22,6 +22,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/chainfollow/chainfollow/mirror/sink"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -37,6 +38,8 @@ type Program struct {
 	// Engines are those that it opens databases with. A new folder gets the
 	// first that is built in.
 	Engines []store.Engine
+	// SQL, if set to mirror.Open, gives follow and verify the flag --sql.
+	SQL func(url string) (sink.Mirror, error)
 	// Indexers has an [Index] for each kind of chain that it follows.
 	Indexers []Indexer
 	// Commands are added to the built-in ones. Their context ends on a signal. One

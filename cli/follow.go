@@ -60,6 +60,7 @@ needs only --db and the nodes. Stop it at any moment: the next run goes on from 
 	memoryFlag(cmd, &c.options.Memory)
 	f.BoolVar(&c.options.Resync, "resync", false, "wipe the database and sync again after a fork deeper than the window")
 	a.withSource(cmd)
+	a.sqlFlag(cmd, "keep typed SQL tables equal to the database, at this postgres:// `URL`")
 	c.server.declare(f, "")
 	f.AddFlagSet(c.paceFlags()) // which leaves a program's own flags of those names alone
 	f.AddFlagSet(c.archiveFlags())
@@ -104,6 +105,11 @@ func (c *followCommand) run(ctx context.Context) (err error) {
 	if err := c.archive.check(c.db); err != nil {
 		return err
 	}
+	closeMirror, err := c.openMirror()
+	if err != nil {
+		return err
+	}
+	defer closeMirror()
 	if c.server.address != "" {
 		if c.listener, err = c.server.listen(ctx); err != nil {
 			return err
@@ -234,7 +240,7 @@ func (c *followCommand) sync(ctx context.Context, s store.Store) error {
 
 func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o follower.Options) error {
 	if c.listener == nil {
-		return c.job.follow(ctx, s, o)
+		return c.followAndMirror(ctx, s, o)
 	}
 	h, err := c.handler(c.job, s, c.listener, c.server)
 	if err != nil {
@@ -253,7 +259,7 @@ func (c *followCommand) followAndServe(ctx context.Context, s store.Store, o fol
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.Serve(ctx, c.listener) })
 	group.Go(func() error {
-		err := c.job.follow(ctx, s, o)
+		err := c.followAndMirror(ctx, s, o)
 		stop()
 		return err
 	})

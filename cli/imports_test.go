@@ -13,7 +13,7 @@ import (
 func TestProgramCompilesOnlyTheEngineThatItImports(t *testing.T) {
 	libraries := map[string]string{"pebble": "cockroachdb/pebble", "rocksdb": "grocksdb", "postgres": "jackc/pgx", "memory": "store/memory"}
 	for engine := range libraries {
-		unwanted := `cometbft|pgregory.net/rapid|^testing($|/)|testify|go-ethereum`
+		unwanted := `cometbft|pgregory.net/rapid|^testing($|/)|testify|go-ethereum|/mirror$`
 		for other, library := range libraries {
 			if other != engine {
 				unwanted += "|" + library + "|store/" + other

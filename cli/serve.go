@@ -74,7 +74,7 @@ func (a *app) handler(j job, s store.Store, l net.Listener, flags serverFlags) (
 	if name, _, _ := net.SplitHostPort(flags.address); net.ParseIP(name) == nil && isLoopback(l) {
 		hosts = append(hosts, name)
 	}
-	h, err := j.handler(s, api.Config{Limits: flags.limits, Hosts: hosts, Origins: flags.origins, Log: a.log})
+	h, err := j.handler(s, api.Config{Limits: flags.limits, Hosts: hosts, Origins: flags.origins, Log: a.log, SQL: a.mirrorStatus()})
 	if err == nil {
 		fmt.Fprintf(a.stdout, "http://%s\n", l.Addr())
 	}

@@ -48,7 +48,8 @@ sync, and can take much longer, as it asks in ways that a node cannot cut short.
 	_ = cmd.MarkFlagDirname("scratch") // the flag exists
 	memoryFlag(cmd, &c.memory)
 	a.withSource(cmd)
-	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error { return c.run(ctx) })
+	a.sqlFlag(cmd, "compare the SQL tables at this `URL` with the database; without --rpc, do only that")
+	return a.onDatabase(cmd, func(ctx context.Context, _ []string) error { return c.runBoth(ctx) })
 }
 
 // run holds the database only for the end of the replay. For the hours before,

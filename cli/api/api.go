@@ -20,6 +20,7 @@ import (
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/mirror/sink"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -39,6 +40,8 @@ type Config struct {
 	Origins []string
 	// Log, if set, is told the causes of internal errors, which replies leave out.
 	Log *slog.Logger
+	// SQL, if set, is the Status of a mirror, for /status and the metrics.
+	SQL func() sink.Status
 }
 
 // Limits bound what clients can ask of the server.
@@ -98,6 +101,8 @@ type Handler struct {
 	mux      *http.ServeMux
 	admitted http.Handler // answers a request whose host name is known
 
+	sql func() sink.Status // nil without a mirror
+
 	reads, pastReads, streams turns
 	checks                    turns // apart from reads, so that a busy server is not taken for a sick one
 	progress                  progress
@@ -122,7 +127,7 @@ func New[B any](s store.Store, b backend.Backend[B], c Config) (*Handler, error)
 		store: s, reader: reader, limits: l, hosts: hosts, mux: http.NewServeMux(),
 		log:   cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		reads: make(turns, l.Reads), pastReads: make(turns, l.PastReads), streams: make(turns, l.Streams),
-		checks: make(turns, maxChecks),
+		checks: make(turns, maxChecks), sql: c.SQL,
 	}
 	if h.admitted, err = withCORS(c.Origins, http.HandlerFunc(h.dispatch)); err != nil {
 		return nil, err

@@ -169,7 +169,9 @@ func (h *Handler) status(w http.ResponseWriter, r *http.Request) error {
 		Ahead      json.RawMessage `json:"ahead,omitempty"`
 		Ready      bool            `json:"ready"`
 		NotReady   string          `json:"not_ready,omitempty"`
+		SQL        *sqlStatus      `json:"sql,omitempty"`
 	}{Tip: point(s.Tip), Oldest: point(s.Oldest), Status: s.Status, Engine: h.store.Engine(), Role: s.role, Ready: s.unready == nil}
+	status.SQL = h.sqlStatus(s.Tip)
 	if s.head > 0 {
 		status.Head, status.Lag, status.Ahead = number(s.head), number(s.lag), number(s.ahead)
 	}

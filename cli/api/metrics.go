@@ -97,7 +97,7 @@ var (
 type gauges struct{ h *Handler }
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{readyGauge, tipGauge, headGauge, lagGauge, aheadGauge, pointsGauge, phaseGauge, roleGauge} {
+	for _, d := range append([]*prometheus.Desc{readyGauge, tipGauge, headGauge, lagGauge, aheadGauge, pointsGauge, phaseGauge, roleGauge}, sqlMetrics...) {
 		out <- d
 	}
 }
@@ -112,6 +112,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	set(tipGauge, s.Tip.Slot)
+	g.h.collectSQL(out, s.Tip)
 	set(pointsGauge, uint64(s.RollbackPoints))
 	if s.head > 0 {
 		set(headGauge, s.head)

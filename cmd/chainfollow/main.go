@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/mirror"
 	"github.com/chainfollow/chainfollow/sim/chaos"
 	"github.com/chainfollow/chainfollow/sim/chaos/lifecycle"
 	"github.com/chainfollow/chainfollow/sim/chaos/process"
@@ -30,6 +31,7 @@ func program() cli.Program {
 		Version:  version,
 		Engines:  engines,
 		Indexers: []cli.Indexer{cometIndexer(), bankIndexer(), tokenIndexer(), eventIndexer(), nftIndexer()},
+		SQL:      mirror.Open,
 		Commands: []*cobra.Command{
 			demoCommand(),
 			scenarioCommand(engines),

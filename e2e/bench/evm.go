@@ -109,8 +109,8 @@ func tokenState(tip chain.Hash, transfers int) string {
 	return fmt.Sprintf("%d transfers up to block %s", transfers, tip)
 }
 
-// followEVM times the command with its defaults, from its start to its exit.
-func followEVM(binary, node string) side {
+// followEVM times the command with its defaults and any flags, from its start to its exit.
+func followEVM(binary, node string, flags ...string) side {
 	return func(ctx context.Context, dir string) (outcome, error) {
 		run := func(args ...string) ([]byte, error) {
 			var log bytes.Buffer
@@ -123,7 +123,7 @@ func followEVM(binary, node string) side {
 			return out, nil
 		}
 		began := time.Now()
-		if _, err := run("follow", "--chain", "evm", "--rpc", node, "--until", "head"); err != nil {
+		if _, err := run(append([]string{"follow", "--chain", "evm", "--rpc", node, "--until", "head"}, flags...)...); err != nil {
 			return outcome{}, err
 		}
 		took := time.Since(began)
