@@ -34,7 +34,7 @@ type Entry struct {
 
 // BalancesOf finds what a holder has, in the order of the tokens' addresses.
 func BalancesOf(r backend.Reader, holder evm.Address, page Page) (Found[Balance], error) {
-	keys, more, err := paging.Turn(balancesByHolder.Scan(r).Under(holding{Holder: holder}, 1), page, func(text string) (holding, error) {
+	keys, more, err := turn(balancesByHolder.Scan(r).Under(holding{Holder: holder}, 1), page, func(text string) (holding, error) {
 		token, err := evm.ParseAddress(text)
 		return holding{holder, token}, err
 	})
@@ -58,7 +58,7 @@ func BalancesOf(r backend.Reader, holder evm.Address, page Page) (Found[Balance]
 
 // TransfersOf finds the transfers from or to a holder, oldest first.
 func TransfersOf(r backend.Reader, holder evm.Address, page Page) (Found[Entry], error) {
-	keys, more, err := paging.Turn(transfersByHolder.Scan(r).Under(involvement{Holder: holder}, 1), page, func(text string) (involvement, error) {
+	keys, more, err := turn(transfersByHolder.Scan(r).Under(involvement{Holder: holder}, 1), page, func(text string) (involvement, error) {
 		block, index, err := paging.ParseCursor(text)
 		return involvement{holder, Position{block, index}}, err
 	})
@@ -79,4 +79,29 @@ func TransfersOf(r backend.Reader, holder evm.Address, page Page) (Found[Entry],
 		found.Next = paging.Cursor(last.Block, last.Index)
 	}
 	return found, r.Err()
+}
+
+// turn returns the keys on one page of an index, and whether more follow.
+func turn[K any](scan backend.Scan[K, struct{}], page Page, parse func(string) (K, error)) (keys []K, more bool, err error) {
+	if page.After != "" {
+		after, err := parse(page.After)
+		switch {
+		case err != nil:
+			return nil, false, paging.ErrBadCursor
+		case page.Reverse:
+			scan = scan.Before(after)
+		default:
+			scan = scan.After(after)
+		}
+	}
+	if page.Reverse {
+		scan = scan.Reverse()
+	}
+	for k := range scan.All() {
+		if len(keys) == paging.Rows(page) {
+			return keys, true, nil
+		}
+		keys = append(keys, k)
+	}
+	return keys, false, nil
 }

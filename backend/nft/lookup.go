@@ -1,21 +1,13 @@
 package nft
 
 import (
-	"cmp"
 	"fmt"
 	"math/big"
-	"strconv"
 	"strings"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain/evm"
-	"github.com/chainfollow/chainfollow/internal/core/paging"
 )
-
-// A Page picks a part of a look-up's answer, and its zero value the first. After
-// is the [Found.Next] of the page before. Limit is the most rows: 100 by default,
-// and never more than 1,000. Reverse turns the order round.
-type Page = paging.Page
 
 // Found is one page of a look-up's answer.
 type Found struct {
@@ -31,46 +23,21 @@ type Balance struct {
 }
 
 // TokensOf finds what a holder has, by collection and id.
-func TokensOf(r backend.Reader, holder evm.Address, page Page) (Found, error) {
-	keys, more, err := paging.Turn(balancesByHolder.Scan(r).Under(byHolder{Holder: holder}, 1), page, func(text string) (byHolder, error) {
-		h, err := parseCursor(text)
-		return byHolder{holder, h.Token, h.Standard}, err
-	})
-	holdings := make([]Holding, len(keys))
-	for i, k := range keys {
-		holdings[i] = Holding{k.Token, k.Standard, holder}
-	}
-	return found(r, holdings, more), cmp.Or(err, r.Err())
+func TokensOf(r backend.Reader, holder evm.Address, page backend.Page) (Found, error) {
+	return found(byHolder.Scan(r).At(holder).Page(page))
 }
 
 // HoldersOf finds who has a token, by address. For an ERC-721 token that is its owner.
-func HoldersOf(r backend.Reader, token Token, page Page) (Found, error) {
-	holdings, more, err := paging.Turn(Balances.Scan(r).Under(Holding{Token: token}, 2), page, parseCursor)
-	return found(r, holdings, more), cmp.Or(err, r.Err())
+func HoldersOf(r backend.Reader, token Token, page backend.Page) (Found, error) {
+	return found(Balances.Scan(r).Under(Holding{Token: token}, 2).Page(page))
 }
 
-func found(r backend.Reader, holdings []Holding, more bool) Found {
-	amounts, _ := Balances.GetMany(r, holdings)
-	f := Found{Rows: make([]Balance, len(holdings))}
-	for i, h := range holdings {
-		f.Rows[i] = Balance{h, amounts[i]}
+func found(rows []backend.Pair[Holding, *big.Int], next string, err error) (Found, error) {
+	f := Found{Rows: make([]Balance, len(rows)), Next: next}
+	for i, row := range rows {
+		f.Rows[i] = Balance{row.Key, row.Value}
 	}
-	if more {
-		last := holdings[len(holdings)-1]
-		f.Next = fmt.Sprintf("%s.%s.%d.%s", last.Collection, last.ID, last.Standard, last.Holder)
-	}
-	return f
-}
-
-func parseCursor(text string) (Holding, error) {
-	parts := strings.Split(text, ".")
-	if len(parts) != 4 {
-		return Holding{}, paging.ErrBadCursor
-	}
-	token, badToken := ParseToken(parts[0], parts[1])
-	standard, badStandard := strconv.ParseUint(parts[2], 10, 16)
-	holder, badHolder := evm.ParseAddress(parts[3])
-	return Holding{token, Standard(standard), holder}, cmp.Or(badToken, badStandard, badHolder)
+	return f, err
 }
 
 // ParseToken reads the address of a collection, and an id in decimal or after "0x".

@@ -42,13 +42,6 @@ type Account struct {
 	Holder     evm.Address `json:"holder"`
 }
 
-// byHolder is a [Holding] in another order.
-type byHolder struct {
-	Holder evm.Address `json:"holder"`
-	Token
-	Standard Standard `json:"standard"`
-}
-
 var (
 	// Owners has the ownerOf each ERC-721 token that exists.
 	Owners = backend.NewTable("owners", backend.Ordered[Token](), backend.Ordered[evm.Address]())
@@ -57,7 +50,7 @@ var (
 	// Balances has each ERC-1155 balanceOf that is not zero, and a 1 for each row of [Owners].
 	Balances = backend.NewTable("balances", backend.Ordered[Holding](), backend.BigInt)
 
-	balancesByHolder = backend.NewTable("balances_by_holder", backend.Ordered[byHolder](), backend.Empty)
+	byHolder = backend.NewIndex(Balances, "by_holder", backend.Ordered[evm.Address](), func(h Holding, _ *big.Int) evm.Address { return h.Holder })
 )
 
 type (
@@ -90,7 +83,7 @@ func New(collections ...evm.Address) *contract.Backend {
 		c = contract.At(collections...)
 	}
 	return contract.Indexer(
-		backend.Schema{Name: "nft", Version: 1, Tables: backend.Tables(Owners, Counts, Balances, balancesByHolder)},
+		backend.Schema{Name: "nft", Version: 1, Tables: backend.Tables(Owners, Counts, Balances)},
 		contract.On(c, transferEvent, onTransfer), contract.On(c, singleEvent, onSingle), contract.On(c, batchEvent, onBatch))
 }
 
@@ -142,14 +135,10 @@ func add(tx *backend.Tx, h Holding, amount *big.Int) {
 	if h.Holder == (evm.Address{}) || amount.Sign() == 0 {
 		return
 	}
-	balance, held := Balances.Get(tx, h)
+	balance, _ := Balances.Get(tx, h)
 	if balance.Add(balance, amount).Sign() == 0 {
 		Balances.Delete(tx, h)
-		balancesByHolder.Delete(tx, byHolder{h.Holder, h.Token, h.Standard})
-		return
-	}
-	Balances.Put(tx, h, balance)
-	if !held {
-		balancesByHolder.Put(tx, byHolder{h.Holder, h.Token, h.Standard}, struct{}{})
+	} else {
+		Balances.Put(tx, h, balance)
 	}
 }
