@@ -185,3 +185,21 @@ func TestEachContractIsFetchedFromItsOwnStart(t *testing.T) {
 	moved := indexer(contract.On(factory.From(100), pinged, record[uint8]("")), contract.On(contract.At(stranger).From(300), pinged, record[uint8]("")))
 	assert.ErrorContains(t, w.follow(db, moved, w.serve()), "adds from_2 300")
 }
+
+func TestADatabaseRefusesOtherHandlersForTheSameLogs(t *testing.T) {
+	onPing, paid := contract.On(factory, pinged, record[uint8]("")), record[contract.Transfer]("")
+	w, db, x := newWorld(t), memory.New(), indexer(onPing, contract.OnTransfer(contract.At(stranger), paid))
+	url := w.serve()
+	require.NoError(t, w.follow(db, x, url))
+	require.NoError(t, w.follow(db, x, url))
+
+	indexed := contract.On(factory, abi.NewEvent[uint8]("Pinged(uint8 indexed n)"), record[uint8](""))
+	for want, other := range map[string]*contract.Backend{
+		"adds handles_1 Pinged.":   indexer(indexed, contract.OnTransfer(contract.At(stranger), paid)),
+		"adds traced_2 0x01":       indexer(onPing, contract.OnTransfer(contract.At(stranger, kid(0)), paid)),
+		"adds traced_2 from.9":     indexer(onPing, contract.OnTransfer(contract.At(stranger).From(9), paid)),
+		"removes handles_2 transf": indexer(onPing, contract.OnCall(contract.At(stranger), poke, record[uint8](""))),
+	} {
+		assert.ErrorContains(t, w.follow(db, other, url), want)
+	}
+}

@@ -96,11 +96,11 @@ func TestNoLogOfAChildIsLost(t *testing.T) {
 	}
 }
 
-// Scouts that see no announcement leave it all to the check on delivery.
-func TestAChildThatTheScoutsMissIsNotLost(t *testing.T) {
+// A grandchild's announcement is found only once its parent is known.
+func TestChildrenOfChildren(t *testing.T) {
 	w, db := newWorld(t), memory.New()
 	x := indexer(contract.On(factory, pinged, record[uint8]("")), contract.On(grandkids, pinged, record[uint8]("")))
-	for n := range 150 { // a grandchild's announcement is found only once its parent is known
+	for n := range 150 {
 		w.grow(emit(root, created, kid(n)), emit(kid(max(n-9, 0)), created, kid(1000+n)), emit(kid(1000+max(n-9, 0)), pinged, 1))
 	}
 	require.NoError(t, w.follow(db, x, w.serve()))
@@ -122,6 +122,8 @@ func TestTheCostOfABlockWithManyChildren(t *testing.T) {
 			}
 			w.skip(25)
 			require.NoError(t, w.follow(db, ofKids, url))
+
+			t.Logf("%d children, the first sync: %d queries with %d addresses", children, w.asked["eth_getLogs"], w.named)
 
 			const blocks = 5
 			for n := range blocks {

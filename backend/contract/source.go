@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/chainfollow/chainfollow/backend"
@@ -81,9 +82,8 @@ func (c *Contract) childOrNone(log *evm.Log) (evm.Address, bool) {
 	return c.child(log)
 }
 
-func (s *source) Identity(ctx context.Context) (chain.Identity, error) { return s.blocks.Identity(ctx) }
-
 func (s *source) Stream(ctx context.Context, req chain.Request, emit func(...chain.Event[Block]) error) error {
+	req.Chain.Filter = strings.TrimSuffix(req.Chain.Filter, s.terms()) // which the nodes know nothing of
 	known := sourceChildren{new(evm.Children), s.selection}
 	trail := chain.NewTrail(req.Points)
 	committed, unguided := backend.CommittedIn(ctx), false

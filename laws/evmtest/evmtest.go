@@ -39,6 +39,9 @@ func For(x *contract.Backend) laws.Suite[contract.Block] {
 const (
 	firstTime = 1_700_000_000
 	maxEvents = 6
+	// maxAncestors is how many blocks are searched for children. With so few addresses,
+	// later ones seldom announce another.
+	maxAncestors = 24
 )
 
 var (
@@ -57,8 +60,11 @@ func Blocks(x *contract.Backend) func(*rapid.T, gen.Place[contract.Block]) contr
 		b := contract.Block{FakeCalls: rapid.Uint64Range(1, 1000).Draw(t, "calls")}
 		b.Number, b.Time = at.Slot, firstTime
 		var before []contract.Block
-		for _, ancestor := range at.Ancestors {
-			before, b.Time = append(before, ancestor.Body), ancestor.Body.Time
+		for _, ancestor := range at.Ancestors[:min(len(at.Ancestors), maxAncestors)] {
+			before = append(before, ancestor.Body)
+		}
+		if n := len(at.Ancestors); n > 0 {
+			b.Time = at.Ancestors[n-1].Body.Time
 		}
 		b.Time += blockTimes.Draw(t, "seconds")
 		// As elements of a slice, events can be dropped one by one to shrink a failure.
