@@ -47,6 +47,9 @@ type Request struct {
 	PollInterval time.Duration
 	// Report, if set, is told how the source's nodes are doing. It must not block.
 	Report func(Health)
+	// ReportEndpoints, if set, is told how each of them is doing, whenever that
+	// changes. It must not block, and may keep the slice.
+	ReportEndpoints func([]EndpointHealth)
 	// Log, if set, is told of retries, and of whatever holds the stream back.
 	Log *slog.Logger
 	// Observe, if set, is told of each finished call to a node, for metrics. It

@@ -2,6 +2,7 @@ package chain
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -19,6 +20,8 @@ type stream[B any] struct {
 	poller   *Poller[B]
 	timer    *time.Timer
 	reported *Health
+	// endpoints is what Request.ReportEndpoints was last told.
+	endpoints []EndpointHealth
 }
 
 func newStream[B any](poller *Poller[B], report func(Health)) *stream[B] {
@@ -85,6 +88,7 @@ func (s *stream[B]) update(ctx context.Context, change func()) {
 			s.update(ctx, func() { s.poller.Receive(s.now(), answer) })
 		})
 	}
+	s.reportEndpoints() // which may bring the deadline forward
 	s.timer.Reset(s.poller.Deadline() - now)
 	s.reportHealth()
 	if s.poller.done || s.poller.hasEvents() {
@@ -101,6 +105,17 @@ func (s *stream[B]) reportHealth() {
 	if known && s.report != nil && (s.reported == nil || !sameHealth(*s.reported, h)) {
 		s.reported = &h
 		s.report(h)
+	}
+}
+
+func (s *stream[B]) reportEndpoints() {
+	report := s.poller.req.ReportEndpoints
+	if report == nil {
+		return
+	}
+	if now := s.poller.endpointHealth(); !slices.Equal(now, s.endpoints) {
+		s.endpoints = now
+		report(slices.Clone(now))
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/chainfollow/chainfollow/cli/internal/secrets"
 )
 
 // A console is standard error. On a terminal it keeps a status line below what
@@ -69,9 +71,9 @@ func newLogger(c *console, level, format string) *slog.Logger {
 				a.Value = slog.StringValue(v.Format(time.TimeOnly))
 			}
 		case error:
-			a.Value = slog.StringValue(oneLine(withoutSecrets(v.Error())))
+			a.Value = slog.StringValue(oneLine(secrets.Strip(v.Error())))
 		case string:
-			a.Value = slog.StringValue(oneLine(withoutSecrets(v)))
+			a.Value = slog.StringValue(oneLine(secrets.Strip(v)))
 		}
 		return a
 	}}

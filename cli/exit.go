@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/chainfollow/chainfollow/cli/internal/secrets"
 )
 
 // A signalError is the cause of a context that a signal has ended.
@@ -57,7 +59,7 @@ func (a *app) exitStatus(ctx context.Context, command string, err error, stderr 
 }
 
 func (p Program) complain(stderr io.Writer, err error) {
-	fmt.Fprintf(stderr, "%s: %s\n", cmp.Or(p.Name, "cli"), oneLine(withoutSecrets(err.Error())))
+	fmt.Fprintf(stderr, "%s: %s\n", cmp.Or(p.Name, "cli"), oneLine(secrets.Strip(err.Error())))
 }
 
 func interrupted(ctx context.Context, err error) bool {

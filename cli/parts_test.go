@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/cli/internal/secrets"
 )
 
 func TestAddressWithoutHostIsOnLoopback(t *testing.T) {
@@ -46,7 +47,7 @@ func TestMessagesLoseTheSecretsOfTheirURLs(t *testing.T) {
 		"https://me:p/w@host":                      "https://...",
 		"postgres://me:pw@h/d?password=x&schema=s": "postgres://h/d?schema=s",
 	} {
-		assert.Equal(t, want, withoutSecrets(text))
+		assert.Equal(t, want, secrets.Strip(text))
 	}
 }
 

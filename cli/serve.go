@@ -90,8 +90,8 @@ func (a *app) serve() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve a database over read-only HTTP, without following",
-		Long: `It prints its URL, where /openapi.json describes the routes. A follower may start
-and stop beside it at any time.`,
+		Long: `It prints its URL, which has a page for a browser, and where /openapi.json describes
+the routes. A follower may start and stop beside it at any time.`,
 		Example: "  $0 serve --db data --listen 8080\n  curl localhost:8080/tables",
 	}
 	var server serverFlags

@@ -4,37 +4,20 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/cli/internal/secrets"
 )
 
-var (
-	anyURL = regexp.MustCompile(`[a-zA-Z][a-zA-Z0-9+.-]*://[^\s"]*[^\s":;,)]`)
-	// A provider's key is often in the path. That of a database is only a name.
-	nodePath = regexp.MustCompile(`^(?i)((?:https?|wss?|tcp|grpcs?)://[^/?#]*).*`)
-)
-
-// withoutSecrets strips the URLs in a message. The ready-made sources and engines
-// show none of their credentials, but net/http and a user's own source do.
-func withoutSecrets(text string) string {
-	return anyURL.ReplaceAllStringFunc(text, func(url string) string {
-		if node := nodePath.FindStringSubmatch(url); node != nil && strings.Contains(url[len(node[1]):], "@") {
-			scheme, _, _ := strings.Cut(url, "://")
-			return scheme + "://..." // either side of the @ may be the secret
-		}
-		return nodePath.ReplaceAllString(store.Redact(url), "$1")
-	})
-}
+var anyURL = secrets.URL
 
 // A redactedError is an error without the secrets in its text.
 type redactedError struct{ error }
 
-func (e redactedError) Error() string { return withoutSecrets(e.error.Error()) }
+func (e redactedError) Error() string { return secrets.Strip(e.error.Error()) }
 func (e redactedError) Unwrap() error { return e.error }
 
 func oneLine(text string) string {

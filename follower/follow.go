@@ -38,6 +38,8 @@ type Options struct {
 	// is also told why the follower stands by, or is stuck in one block or commit.
 	OnHealth func(chain.Health)
 	OnCall   func(chain.Call)
+	// OnEndpoints is the ReportEndpoints of [chain.Request].
+	OnEndpoints func([]chain.EndpointHealth)
 	// Tracker, if set, is told which rows each commit changes. See [Reader.Changes].
 	Tracker *Tracker
 }
@@ -157,7 +159,7 @@ func (f *following[B]) run(ctx context.Context, tip chain.Point) (own, fromSourc
 		own, fromSource = f.stream(ctx, f.source, chain.Request{
 			Chain: recorded, Points: f.runner.Points(), Window: f.runner.Window(), Sparse: f.backend.Schema().Sparse,
 			Until: f.Until, Confirmations: f.Confirmations, PollInterval: f.PollInterval,
-			Report: f.health.report, Observe: f.OnCall, Log: f.Log,
+			Report: f.health.report, ReportEndpoints: f.OnEndpoints, Observe: f.OnCall, Log: f.Log,
 		})
 		fork, ok := errors.AsType[*chain.DeepForkError](fromSource)
 		if own != nil || !ok {

@@ -1,6 +1,7 @@
-// Package api serves a database over read-only HTTP: any table by key, prefix or
-// range, a backend's own routes, a stream of committed changes, health checks and
-// Prometheus metrics. Every reply is read at one point, and names it.
+// Package api serves a database over read-only HTTP: any table by key, range or
+// index, a backend's own routes, a stream of committed changes, health checks,
+// Prometheus metrics, and a web page that shows them. Every reply is read at one
+// point, and names it.
 //
 // Package cli uses it for `follow --listen` and `serve`. Another program calls
 // [New], passes its follower's options through [Handler.Observe], and then calls
@@ -135,6 +136,9 @@ func New[B any](s store.Store, b backend.Backend[B], c Config) (*Handler, error)
 	h.metrics = newMetrics(h)
 	description, err := describe(c.Routes, b.Schema().Tables)
 	if err != nil {
+		return nil, err
+	}
+	if err := h.mountPage(); err != nil {
 		return nil, err
 	}
 	h.handle("/events", h.events)

@@ -24,6 +24,7 @@ func (h *Handler) Observe(o follower.Options) follower.Options {
 		h.reader.Notify()
 	})
 	o.OnHealth = before(o.OnHealth, h.progress.set)
+	o.OnEndpoints = before(o.OnEndpoints, h.progress.setEndpoints)
 	o.OnCall = before(o.OnCall, h.metrics.call)
 	return o
 }
@@ -51,9 +52,10 @@ const (
 
 // progress is the last word from this process's follower, if it has one.
 type progress struct {
-	mu       sync.Mutex
-	observed bool
-	health   chain.Health
+	mu        sync.Mutex
+	observed  bool
+	health    chain.Health
+	endpoints []chain.EndpointHealth
 }
 
 func (p *progress) set(h chain.Health) {
@@ -83,13 +85,14 @@ type standing struct {
 	// while the head is unknown.
 	head, lag, ahead uint64
 	unready          error
+	heldBack         bool // the follower reports trouble
 }
 
 func (h *Handler) standing(ctx context.Context) (standing, error) {
 	ctx, cancel := context.WithTimeout(ctx, h.limits.Timeout)
 	defer cancel()
 	role, health := h.progress.get()
-	s := standing{role: role, head: health.Head}
+	s := standing{role: role, head: health.Head, heldBack: health.Err != nil && !errors.Is(health.Err, errNoWord)}
 	err := h.inTurn(ctx, h.checks, "health checks", func() (err error) {
 		if s.Status, err = follower.Inspect(h.store); err != nil {
 			return err
@@ -161,19 +164,24 @@ func (h *Handler) status(w http.ResponseWriter, r *http.Request) error {
 		Tip    point `json:"tip"`
 		Oldest point `json:"oldest"`
 		follower.Status
-		FinalBelow json.RawMessage `json:"final_below,omitempty"`
-		Engine     string          `json:"engine"`
-		Role       role            `json:"role"`
-		Head       json.RawMessage `json:"head,omitempty"`
-		Lag        json.RawMessage `json:"lag,omitempty"`
-		Ahead      json.RawMessage `json:"ahead,omitempty"`
-		Ready      bool            `json:"ready"`
-		NotReady   string          `json:"not_ready,omitempty"`
-		SQL        *sqlStatus      `json:"sql,omitempty"`
+		FinalBelow json.RawMessage  `json:"final_below,omitempty"`
+		Engine     string           `json:"engine"`
+		Role       role             `json:"role"`
+		Head       json.RawMessage  `json:"head,omitempty"`
+		Lag        json.RawMessage  `json:"lag,omitempty"`
+		Ahead      json.RawMessage  `json:"ahead,omitempty"`
+		Ready      bool             `json:"ready"`
+		NotReady   string           `json:"not_ready,omitempty"`
+		HeldBack   bool             `json:"held_back,omitempty"`
+		Endpoints  []endpointStatus `json:"endpoints,omitempty"`
+		SQL        *sqlStatus       `json:"sql,omitempty"`
 	}{Tip: point(s.Tip), Oldest: point(s.Oldest), Status: s.Status, Engine: h.store.Engine(), Role: s.role, Ready: s.unready == nil}
 	status.SQL = h.sqlStatus(s.Tip)
 	if s.head > 0 {
 		status.Head, status.Lag, status.Ahead = number(s.head), number(s.lag), number(s.ahead)
+	}
+	if s.role == roleFollower {
+		status.HeldBack, status.Endpoints = s.heldBack, h.progress.endpointStatuses()
 	}
 	if s.FinalBelow > 0 {
 		status.FinalBelow = number(s.FinalBelow)

@@ -131,3 +131,19 @@ func TestMetricsComeFromTheHooksAndTheDatabase(t *testing.T) {
 		assert.Contains(t, metrics, "\nchainfollow_"+line+"\n")
 	}
 }
+
+func TestTheStatusHasEachEndpointWithoutItsCredentials(t *testing.T) {
+	s := start(t, 5, api.Config{})
+	o := s.Observe(follower.Options{})
+	assert.NotContains(t, s.get("/status").body, "held_back", "a follower that is starting")
+	o.OnHealth(chain.Health{Err: errors.New("down")})
+	o.OnEndpoints([]chain.EndpointHealth{
+		{Name: "a", State: chain.EndpointWell, Head: chain.Point{Slot: 7, Hash: "h"}},
+		{Name: "https://b.example/SECRET", State: chain.EndpointFailing, Trouble: "Post https://b.example/?key=SECRET: refused"},
+	})
+	assert.Contains(t, s.get("/status").body, `"held_back":true,"endpoints":[{"name":"a","state":"well","head":7},`+
+		`{"name":"https://b.example","state":"failing","error":"Post https://b.example: refused"}]`)
+
+	o.OnHealth(chain.Health{Err: store.ErrLocked})
+	assert.NotContains(t, s.get("/status").body, "endpoints", "a standby asks no node")
+}

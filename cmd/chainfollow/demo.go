@@ -28,20 +28,34 @@ const (
 	demoBlockTxs = 10
 	demoDrop     = 5
 	demoGrow     = 7
+	demoAddress  = "8080"
 )
 
 func demoCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "demo",
+	var listen string
+	cmd := &cobra.Command{
+		Use:   "demo [--listen [ADDRESS]]",
 		Short: "Follow a local chain through a fork, and check the result",
 		Long: `Start a CometBFT devnet on loopback, index it into a temporary database, fork it,
-and check that the database ends up equal to a fresh sync. Nothing is left behind.`,
-		Example: "  chainfollow demo",
-		Args:    cobra.NoArgs,
+and check that the database ends up equal to a fresh sync. Nothing is left behind.
+
+With --listen the chain then keeps growing and forking, and a web page shows it
+being followed, until Ctrl-C.`,
+		Example: "  chainfollow demo\n  chainfollow demo --listen\n  chainfollow demo --listen 9000",
+		// The flag's value is optional, so one after a space arrives as an argument.
+		Args: func(cmd *cobra.Command, args []string) error {
+			if listen == demoAddress && len(args) == 1 {
+				listen, args = args[0], nil
+			}
+			return cobra.NoArgs(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return runDemo(cmd.Context(), cmd.OutOrStdout(), cometindex.New())
+			return runDemo(cmd.Context(), cmd.OutOrStdout(), cometindex.New(), listen)
 		},
 	}
+	cmd.Flags().StringVar(&listen, "listen", "", "then serve the page at this `address`: PORT on loopback, or HOST:PORT")
+	cmd.Flags().Lookup("listen").NoOptDefVal = demoAddress
+	return cmd
 }
 
 type demo struct {
@@ -53,7 +67,8 @@ type demo struct {
 	index      backend.Backend[cometbft.Block]
 }
 
-func runDemo(ctx context.Context, out io.Writer, index backend.Backend[cometbft.Block]) (err error) {
+// runDemo goes on to serve the page if it has an address to listen at.
+func runDemo(ctx context.Context, out io.Writer, index backend.Backend[cometbft.Block], listen string) (err error) {
 	d := &demo{out: out, index: index, engine: pebble.Engine(), engineName: "Pebble (this build has no RocksDB)"}
 	if rocksdb.Available {
 		d.engine, d.engineName = rocksdb.Engine(), "RocksDB"
@@ -86,6 +101,10 @@ func runDemo(ctx context.Context, out io.Writer, index backend.Backend[cometbft.
 		return errors.New("the digests differ: the rollback did not restore the state, which is a bug")
 	}
 	d.say("\nThe digests are equal: the fork left no trace.")
+	if listen != "" {
+		return d.keepForking(ctx, listen)
+	}
+	d.say("To watch a chain that keeps forking, in a browser: chainfollow demo --listen")
 	d.say("For a chain of your own: chainfollow follow --chain cometbft --rpc URL --db FOLDER")
 	return nil
 }
@@ -126,11 +145,12 @@ func (d *demo) digestAfter(ctx context.Context, name string, use func(context.Co
 	return digest, err
 }
 
+func demoSource(rpc chain.RPC) (chain.Source[cometbft.Block], error) {
+	return cometbft.New(cometbft.Config{RPC: rpc, Poll: chain.PollOptions{Interval: 50 * time.Millisecond}})
+}
+
 func (d *demo) follow(ctx context.Context, db store.Store, o follower.Options) error {
-	source, err := cometbft.New(cometbft.Config{
-		RPC:  chain.RPC{URLs: []string{d.net.URL()}},
-		Poll: chain.PollOptions{Interval: 50 * time.Millisecond},
-	})
+	source, err := demoSource(chain.RPC{URLs: []string{d.net.URL()}})
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func expectNoTemporaryFiles(t *testing.T) {
 func TestTheDemoShowsARollbackAndEqualDigests(t *testing.T) {
 	expectNoTemporaryFiles(t)
 	var out strings.Builder
-	require.NoError(t, runDemo(t.Context(), &out, cometindex.New()))
+	require.NoError(t, runDemo(t.Context(), &out, cometindex.New(), ""))
 
 	assert.Regexp(t, `(?s)at block 200 .*winner=alice.*rolled back 5 blocks, to block 195.*at block 202 .*winner=bob.*digests are equal`, out.String())
 	assert.Equal(t, 1, strings.Count(out.String(), "alice"))
@@ -52,7 +52,7 @@ func TestTheDemoFailsIfTheDigestsDiffer(t *testing.T) {
 			return nil
 		})
 	var out strings.Builder
-	assert.ErrorContains(t, runDemo(t.Context(), &out, backend.Compose(cometindex.New(), impure)), "the digests differ")
+	assert.ErrorContains(t, runDemo(t.Context(), &out, backend.Compose(cometindex.New(), impure), ""), "the digests differ")
 	assert.NotContains(t, out.String(), "are equal")
 }
 
@@ -73,7 +73,7 @@ func TestTheDemoCleansUpAfterAnInterrupt(t *testing.T) {
 	expectNoTemporaryFiles(t)
 	for _, step := range []string{"1. Start", "2. Index", "3. Fork", "rolled back", "4. Sync"} {
 		ctx, cancel := context.WithCancel(t.Context())
-		assert.ErrorIs(t, runDemo(ctx, interrupter{step, cancel}, cometindex.New()), context.Canceled, step)
+		assert.ErrorIs(t, runDemo(ctx, interrupter{step, cancel}, cometindex.New(), ""), context.Canceled, step)
 		cancel()
 	}
 }

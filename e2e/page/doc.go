@@ -1,0 +1,2 @@
+// Package page tests the web page and CORS in headless Chromium.
+package page
