@@ -1,10 +1,14 @@
 package main
 
 import (
+	"bufio"
 	"context"
+	"io"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -76,4 +80,37 @@ func TestTheDemoCleansUpAfterAnInterrupt(t *testing.T) {
 		assert.ErrorIs(t, runDemo(ctx, interrupter{step, cancel}, cometindex.New(), ""), context.Canceled, step)
 		cancel()
 	}
+}
+
+func TestTheDemoCanGoOnWithAPageAndAChainThatForks(t *testing.T) {
+	expectNoTemporaryFiles(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	printed, stdout := io.Pipe()
+	status := make(chan int)
+	go func() {
+		ended := program().Run(ctx, []string{"demo", "--listen", "0"}, stdout, t.Output())
+		stdout.Close()
+		status <- ended
+	}()
+	lines := bufio.NewScanner(printed)
+	for lines.Scan() && !strings.HasPrefix(lines.Text(), "http://") {
+		t.Log(lines.Text())
+	}
+	for path, want := range map[string]string{
+		"/":                                    "Newest blocks",
+		"/metrics":                             `(?m)^chainfollow_rollbacks_total [1-9]`,
+		"/tables/players/rows?index=by_points": `"points":`,
+	} {
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			reply, err := http.Get(lines.Text() + path)
+			require.NoError(t, err)
+			defer reply.Body.Close()
+			body, err := io.ReadAll(reply.Body)
+			require.NoError(t, err)
+			assert.Regexp(t, want, string(body))
+		}, 2*time.Minute, 50*time.Millisecond)
+	}
+	cancel()
+	assert.Zero(t, <-status)
 }

@@ -4,7 +4,7 @@ import { byId, count, listItem, make, pointText, setChildren, setText, whole } f
 import { readAt } from "./rows.js";
 
 const columnsKept = 40;
-const forksKept = 3;
+const forksKept = 2;
 
 // A block is {point, parent, column, lane, fork, element}. Lane 0 is the chain. A block
 // that a fork has taken back names that fork, and is in lane 1, below, or -1, above.
@@ -14,8 +14,8 @@ let forks = []; // the newest first, each {to, size, deeper, time}
 let olderForks = 0;
 let stream = null;
 
-// watchChain opens the stream, unless it is open.
-export function watchChain(status) {
+// watchChain opens the stream, unless it is open. Each of its events calls onChange.
+export function watchChain(status, onChange) {
   if (status.phase !== "following") {
     stream?.close();
     clear(status.phase === "restoring" ? "Bulk sync is under way. Blocks appear here near the head." : "There are no blocks yet.");
@@ -24,7 +24,7 @@ export function watchChain(status) {
     // back, so a second stream can start 32 blocks earlier.
     open("events").addEventListener("rollback", (event) => {
       const ancestors = event.lastEventId.split(",");
-      listen(`events?from=${ancestors.slice(Math.min(6, ancestors.length - 1))}`);
+      listen(`events?from=${ancestors.slice(Math.min(6, ancestors.length - 1))}`, onChange);
     });
   }
 }
@@ -36,13 +36,14 @@ function open(url) {
   return stream;
 }
 
-function listen(url) {
+function listen(url, onChange) {
   clear("");
   open(url);
   for (const [name, handle] of Object.entries({ forward, rollback })) {
     stream.addEventListener(name, (event) => {
       handle(JSON.parse(event.data).point);
       drawSoon();
+      onChange();
     });
   }
 }

@@ -57,14 +57,14 @@ function chooseOrder() {
   }));
 }
 
-function showWindow({ oldest, tip }) {
+function showWindow({ oldest, tip, rollback_points: depth }) {
   const slider = byId("slider");
   setText("window", tip ? `${oldest ? whole(oldest.slot) : "origin"} – ${whole(tip.slot)}` : "");
   if (!tip || slider.matches(":active")) return;
-  windowStart = BigInt(oldest?.slot ?? 0);
+  windowStart = oldest ? BigInt(oldest.slot) : BigInt(tip.slot) - BigInt(Math.max(0, depth - 1));
   slider.max = BigInt(tip.slot) - windowStart;
   const pinned = byId("at").value.trim() !== "" && shown;
-  slider.value = pinned ? BigInt(shown.point?.slot ?? 0) - windowStart : slider.max;
+  slider.value = pinned ? BigInt(shown.point?.slot ?? windowStart) - windowStart : slider.max;
 }
 
 function url() {

@@ -51,10 +51,11 @@ function showPace(s) {
   if (s.tip) samples.push(now);
   const first = samples[0] ?? now;
   const elapsed = now.seconds - first.seconds;
+  const early = elapsed < 2;
 
   const rate = Math.max(0, now.slot - first.slot) / elapsed;
-  if (elapsed === 0) figure("rate", "–", "Measuring");
-  else if (rate >= 1) figure("rate", rounded(rate), "Slots a second");
+  if (early) figure("rate", "–", "Measuring");
+  else if (rate >= 0.7) figure("rate", rounded(rate), "Slots a second");
   else figure("rate", rounded(60 * rate), "Slots a minute");
 
   const gain = (first.lag - now.lag) / elapsed;
@@ -62,7 +63,7 @@ function showPace(s) {
   else if (now.lag === 0) figure("left", "None", "At the head");
   else if (gain > 0) figure("left", duration(now.lag / gain), "To reach the head");
   else if (s.ready) figure("left", "None", "Near the head");
-  else figure("left", "–", elapsed === 0 ? "Measuring" : "Not gaining on the head");
+  else figure("left", "–", early ? "Measuring" : "Not gaining on the head");
 }
 
 const rounded = (n) => n.toLocaleString("en-US", { maximumFractionDigits: n < 10 ? 1 : 0 });
