@@ -33,6 +33,7 @@ func program() cli.Program {
 		Indexers: []cli.Indexer{cometIndexer(), bankIndexer(), tokenIndexer(), eventIndexer(), nftIndexer()},
 		SQL:      mirror.Open,
 		Commands: []*cobra.Command{
+			initCommand(),
 			demoCommand(),
 			scenarioCommand(engines),
 			chaos.Command(traffic.Workload, process.Mode(process.Program{Flags: []string{"--chain", "cometbft"}}), lifecycle.Mode(lifecycle.Staking)),

@@ -32,6 +32,7 @@ func TestCommands(t *testing.T) {
 	chainfollow := program.Build(t)
 	t.Run("follow", func(t *testing.T) { testFollow(t, chainfollow) })
 	t.Run("follow with mistakes", func(t *testing.T) { testMistakes(t, chainfollow) })
+	t.Run("init", func(t *testing.T) { testInit(t, chainfollow) })
 }
 
 func writeFile(t *testing.T, content string) string {
@@ -110,4 +111,21 @@ func testMistakes(t *testing.T, chainfollow program.Program) {
 	assert.Regexp(t, "has no code.*"+holder.String(), string(log))
 	assert.Equal(t, 1, strings.Count(string(log), "has no code"))
 	assert.Contains(t, chainfollow.Run(t, "status", "--db", db), "tables   Transfer, _skipped\n")
+}
+
+func testInit(t *testing.T, chainfollow program.Program) {
+	node, dir := startNode(t), filepath.Join(t.TempDir(), "My Token")
+	require.NoError(t, node.Grow(pay(1), pay(20)))
+	initArgs := []string{"init", dir, "--abi", writeFile(t, tokenABI), "--abi", "testdata/awkward.sol", "--address", token.String(), "--from", "2"}
+	chainfollow.Run(t, initArgs...)
+	assert.Contains(t, chainfollow.Refuse(t, initArgs...), "is there already")
+
+	const goCommand program.Program = "go"
+	goCommand.Run(t, "test", "-C", dir, "-vet=all", "-ldflags=-s -w", ".", "-rapid.checks=30")
+	goCommand.Run(t, "build", "-C", dir, "-ldflags=-s -w")
+	indexer, db := program.Program(filepath.Join(dir, "my-token")), filepath.Join(dir, "data")
+	indexer.Run(t, follow(node, db)...)
+	rows := indexer.Run(t, "dump", "--db", db, "Transfer")
+	assert.Equal(t, 1, strings.Count(rows, "\n"), "block 1 is before --from, and one log is another contract's")
+	assert.Contains(t, rows, `"to":"`+holder.String()+`","value":"20"},"contract":"`+token.String())
 }
