@@ -122,6 +122,14 @@ func TestAnAnonymousEventTakesNoOtherEventsLogs(t *testing.T) {
 	assert.Equal(t, []string{skipped("", 1)}, rows["_skipped"])
 }
 
+func TestATableDescribesItsFields(t *testing.T) {
+	var fields []string
+	for _, f := range newBackend(t, events.Config{Events: []string{noted}}).Schema().Tables[1].Describe().Value.Fields {
+		fields = append(fields, f.Name+" "+string(f.Type.Kind))
+	}
+	assert.Equal(t, []string{"name text", "_amount bigint", "note object", "contract text", "tx_hash text", "log_index uint", "block_time uint"}, fields)
+}
+
 // Databases hold these, so they must not change.
 func TestStoredForm(t *testing.T) {
 	schema := newBackend(t, events.Config{Events: []string{noted}, Others: []evm.Word{{1}}}).Schema()

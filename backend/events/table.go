@@ -38,7 +38,8 @@ func newTable(name string, event *abi.Event[any]) (*table, error) {
 	codec := backend.NewCodec("abi "+solidity.Type{Kind: solidity.Tuple, Fields: fields}.String(),
 		func(_ []byte, row any) ([]byte, error) { return format.Encode(row) },
 		func(stored []byte) (any, error) { return format.Decode(stored) })
-	return &table{event, backend.NewTable(name, backend.Ordered[Position](), codec), abi.StructOf(fields)}, nil
+	rowType := abi.StructOf(fields)
+	return &table{event, backend.NewTable(name, backend.Ordered[Position](), backend.Holding(rowType, codec)), rowType}, nil
 }
 
 // rowFields leaves the arguments their names. If one is called like a field of
