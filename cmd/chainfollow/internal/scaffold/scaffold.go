@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+	"unicode"
 
 	"github.com/chainfollow/chainfollow/backend/events"
 	"github.com/chainfollow/chainfollow/chain/evm"
@@ -141,7 +142,7 @@ func (m Module) source(name string) (source, error) {
 	}
 	for i, t := range tables {
 		signature, goName := t.Event.Signature(), s.Events[i].Args.Name
-		variable := strings.ToLower(goName[:1]) + goName[1:]
+		variable := unexported(goName)
 		s.Events[i] = event{
 			Name: signature.Name, Signature: signature.String(), TableName: t.Table, Args: p.structOf(goName, signature.Inputs),
 			Declaration: p.declare(variable + "Event"), Table: p.declare(variable + "Rows"), Handler: p.declare("on" + goName),
@@ -149,6 +150,15 @@ func (m Module) source(name string) (source, error) {
 	}
 	s.Tuples = p.tuples
 	return s, nil
+}
+
+// unexported turns "Swap" into "swap", and "URIChanged" into "uriChanged".
+func unexported(name string) string {
+	end := len(name) - len(strings.TrimLeftFunc(name, unicode.IsUpper))
+	if end > 1 && end < len(name) && unicode.IsLower(rune(name[end])) {
+		end-- // the last capital starts the next word
+	}
+	return strings.ToLower(name[:end]) + name[end:]
 }
 
 // Uses reports whether a field has a type of the package with this name.

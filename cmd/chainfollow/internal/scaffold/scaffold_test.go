@@ -72,3 +72,9 @@ func TestProgramName(t *testing.T) {
 		assert.Equal(t, want, programName(folder))
 	}
 }
+
+func TestUnexported(t *testing.T) {
+	for name, want := range map[string]string{"Swap": "swap", "URI": "uri", "URIChanged": "uriChanged", "EIP712Domain": "eip712Domain"} {
+		assert.Equal(t, want, unexported(name))
+	}
+}
