@@ -93,13 +93,13 @@ func testMistakes(t *testing.T, chainfollow program.Program) {
 	node, db, file := startNode(t), filepath.Join(t.TempDir(), "db"), writeFile(t, tokenABI)
 	require.NoError(t, node.Grow(pay(1)))
 	for want, flags := range map[string][]string{
-		"with --address":                       {"--abi", file},
-		"with --abi":                           {"--address", token.String()},
-		"--address number 1":                   {"--abi", file, "--address", "0x12"},
-		"no such file":                         {"--abi", file + "x", "--address", token.String()},
-		"the ABI has no events":                {"--abi", writeFile(t, "function f()"), "--address", token.String()},
-		"which arguments are indexed":          {"--abi", writeFile(t, "Transfer(address,address,uint256)"), "--address", token.String()},
-		`"Transferd"; it has Paused, Transfer`: {"--abi", file, "--address", token.String(), "--event", "Paused, Transferd"},
+		"with --address":                  {"--abi", file},
+		"with --abi":                      {"--address", token.String()},
+		"--address number 1":              {"--abi", file, "--address", "0x12"},
+		"no such file":                    {"--abi", file + "x", "--address", token.String()},
+		"the ABI has no events":           {"--abi", writeFile(t, "function f()"), "--address", token.String()},
+		"which arguments are indexed":     {"--abi", writeFile(t, "Transfer(address,address,uint256)"), "--address", token.String()},
+		`"Sent"; it has Paused, Transfer`: {"--abi", file, "--address", token.String(), "--event", "Paused, Sent"},
 	} {
 		assert.Contains(t, chainfollow.Refuse(t, follow(node, db, append(flags, "--chain", "evm")...)...), want)
 	}
