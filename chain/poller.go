@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -34,9 +35,11 @@ type Poller[B any] struct {
 	trail Trail
 	// rollBackDue says that the trail has been cut, and Take has yet to say so.
 	rollBackDue bool
-	// tipSeenUnder is the head of the chain in which the tip was last found. It is the
-	// origin until that has happened during this stream.
-	tipSeenUnder Point
+	// tipFoundIn is the head of the last chain that was seen to hold the tip. It is the
+	// origin until one has been, during this stream.
+	tipFoundIn Point
+	// checkingTip says that a leader has been asked whether it still has the tip.
+	checkingTip bool
 	// start is the lowest slot to deliver. A pruned node may not know where the chain
 	// begins, so the highest answer counts.
 	start uint64
@@ -46,13 +49,15 @@ type Poller[B any] struct {
 	lastID        uint64
 
 	// In each round, every endpoint is asked afresh for its chain and its head. The
-	// first round opens the stream, and each sign of a fork begins another.
+	// first round opens the stream, and each sign of a fork begins another. Ordinary
+	// polls go on within a round, so one may last for days.
 	round   int
 	roundAt time.Duration
 
 	choice choice
 	search forkSearch
 	queue[B]
+	chase    chase
 	progress progress
 
 	done bool
@@ -118,6 +123,8 @@ func (p *Poller[B]) Receive(now time.Duration, a Answer[B]) {
 		p.receiveBlocks(e, &a)
 	case toCompare:
 		p.receiveComparison(e, &a)
+	case toCheckTip:
+		p.receiveTip(e, &a)
 	case toFindFork:
 		p.receiveSearch(e, &a)
 	case toConfirmDeepFork:
@@ -150,41 +157,16 @@ func (p *Poller[B]) decide() {
 		return
 	}
 	p.dropOutdated(leader)
+	p.countLap()
 	switch {
 	case leader.up && p.tipInDoubt(leader):
 		p.beginSearch(nil)
 	case leader.up && p.untilReached():
 		p.stop(nil)
 	default:
+		p.checkTip(leader)
 		p.schedule()
 	}
-}
-
-// tipInDoubt reports whether the leader may lack the tip, and no block that is about
-// to be fetched would show that.
-func (p *Poller[B]) tipInDoubt(leader *endpoint) bool {
-	tip := p.trail.Tip()
-	switch {
-	case p.ruledOut(leader) > 0:
-		return true
-	case tip.IsOrigin() || leader.head.Slot <= tip.Slot:
-		return false
-	case len(p.spans) > 0 && p.next() < p.confirmedEnd(leader):
-		return false
-	case p.tipSeenUnder.IsOrigin():
-		return true
-	}
-	// The blocks after the tip are held back until they are confirmed, which may be long.
-	heldBack := len(p.spans) > 0 && p.confirmedEnd(leader) < leader.end()
-	return heldBack && tip.Slot >= p.finalBelow() && p.tipSeenUnder != leader.head.Point()
-}
-
-// untilReached reports whether everything that the request asks for has been delivered.
-func (p *Poller[B]) untilReached() bool {
-	if slot, ok := p.req.Until.Slot(); ok {
-		return len(p.spans) == 0 && p.confirmedEnd(p.choice.leader) > slot
-	}
-	return p.req.Until.Head() && !p.lacksFinality() && p.next() >= p.confirmedEnd(p.choice.best) && p.roundComplete()
 }
 
 // confirmedEnd returns the slot after the last of e's that has the confirmations which
@@ -196,7 +178,8 @@ func (p *Poller[B]) confirmedEnd(e *endpoint) uint64 {
 	return e.end() - min(e.end(), p.req.Confirmations.Blocks())
 }
 
-// finalBelow returns the slot below which an endpoint on the chosen branch calls it final.
+// finalBelow returns the slot below which the chosen branch is final, going by whichever
+// of its endpoints says most.
 func (p *Poller[B]) finalBelow() (slot uint64) {
 	for _, e := range p.endpoints {
 		slot = max(slot, min(e.finalBelow, p.sharedEnd(e, p.choice.best)))
@@ -204,11 +187,15 @@ func (p *Poller[B]) finalBelow() (slot uint64) {
 	return slot
 }
 
+// lacksFinality reports whether the request waits for final blocks, and no endpoint that
+// answers says which they are.
 func (p *Poller[B]) lacksFinality() bool {
-	return p.req.Confirmations.Finalized() && p.finalBelow() == 0
+	tells := func(e *endpoint) bool { return e.finalBelow > 0 && !p.down(e) }
+	return p.req.Confirmations.Finalized() && (p.finalBelow() == 0 || !slices.ContainsFunc(p.endpoints, tells))
 }
 
-// due reports whether t has come. If not, it makes sure that Advance is called then.
+// due reports whether t has come. If not, it makes sure that Advance is called then, so
+// any condition on time that uses it wakes the poller when its outcome changes.
 func (p *Poller[B]) due(t time.Duration) bool {
 	if p.now >= t {
 		return true

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 )
 
 // This file decides which branch to follow when the endpoints are on different ones.
@@ -13,9 +12,10 @@ import (
 //   - The longest branch wins, unless more endpoints advance on another.
 //   - An endpoint has no vote while it stands still and the other side advances.
 //   - An endpoint that is down keeps its last head and its vote, since it may come back.
-//   - A branch that is no longer than the follower's own waits for those that are down.
+//   - A branch that is no longer than the follower's own waits for those that are down,
+//     or are syncing again from below the fork.
 
-// A choice is the outcome of that. With no leader, the follower stays where it is.
+// A choice is the branch that has won. With no leader, the follower stays where it is.
 type choice struct {
 	// best has the highest head on the winning branch. It may be down.
 	best *endpoint
@@ -25,34 +25,11 @@ type choice struct {
 	obstacle obstacle
 }
 
-// A pace tells when an endpoint's head last rose, and how often it does.
-type pace struct {
-	movedAt time.Duration // 0 if it has not been seen to
-	gaps    [2]time.Duration
-}
-
-func (c *pace) moved(now time.Duration) {
-	if c.movedAt > 0 {
-		c.gaps = [2]time.Duration{c.gaps[1], now - c.movedAt}
-	}
-	c.movedAt = now
-}
-
-// patience returns how long the endpoint may stand still without seeming frozen: a few
-// of its block times. The shorter of the last two gaps leaves out a single outage.
-func (c *pace) patience() time.Duration {
-	gap := min(c.gaps[0], c.gaps[1])
-	if gap == 0 {
-		return 20 * time.Second
-	}
-	return min(max(4*gap, 10*time.Second), 50*time.Second)
-}
-
 var errComparing = errors.New("waiting for the endpoints to show which branch each is on")
 
 func (p *Poller[B]) chooseBranch() choice {
 	comparing := p.compareEndpoints()
-	// It takes three endpoints for a comparison to overturn the longest branch at once.
+	// With two endpoints the longer branch wins whatever a comparison shows.
 	if p.awaitingFirstHeads() || comparing && len(p.endpoints) > 2 {
 		wait := choice{best: p.choice.best, obstacle: p.choice.obstacle}
 		wait.obstacle.cause = cmp.Or(wait.obstacle.cause, errComparing)
@@ -109,7 +86,7 @@ func (p *Poller[B]) vote(longest *endpoint, ranked []*endpoint) (winner *endpoin
 		switch {
 		case t.advancing > t.forLongest:
 			return rival, obstacle{}
-		case t.advancing+t.idle <= t.forLongest || p.offBranch(rival):
+		case t.advancing+t.idle <= t.forLongest || p.needsRollBack(rival):
 			// Endpoints that do not advance can keep the follower where it is, but
 			// never take it to another branch.
 		case t.timeIsUp:
@@ -123,9 +100,8 @@ func (p *Poller[B]) vote(longest *endpoint, ranked []*endpoint) (winner *endpoin
 	return longest, obstacle{}
 }
 
-// offBranch reports whether e, which is on another branch than the longest, would take
-// the follower back.
-func (p *Poller[B]) offBranch(e *endpoint) bool {
+// needsRollBack reports whether the follower would have to roll back to get to e's head.
+func (p *Poller[B]) needsRollBack(e *endpoint) bool {
 	tip := p.trail.Tip()
 	return !tip.IsOrigin() && e.head.Slot <= tip.Slot && !p.onTrail(e)
 }
@@ -143,17 +119,7 @@ type tally struct {
 
 func (p *Poller[B]) tally(longest, rival *endpoint) (t tally) {
 	parted := comparisonOf(longest, rival).apart.since
-	patience := max(longest.pace.patience(), rival.pace.patience())
-	t.timeIsUp = p.due(parted + patience)
-	// frozen reports whether e stood still for too long while other advanced. Time
-	// during which e has been down does not count.
-	frozen := func(e, other *endpoint) bool {
-		until := other.pace.movedAt
-		if p.down(e) {
-			until = min(until, max(e.failingSince, e.pace.movedAt))
-		}
-		return until-max(e.pace.movedAt, parted) > patience
-	}
+	t.timeIsUp = p.due(parted + patienceOf(longest, rival))
 	for _, e := range p.endpoints {
 		switch {
 		case e.heardIn == 0 || apart(e, longest) == apart(e, rival):
@@ -180,9 +146,13 @@ func (p *Poller[B]) reasonToWait(leader *endpoint) obstacle {
 	for _, e := range p.endpoints {
 		switch {
 		case p.ruledOut(leader) > 0 && p.mightDispute(e, leader):
-			return obstacle{endpoint: leader, urgent: true, cause: fmt.Errorf(
-				"%s is at block %d on another branch, which is no longer than the database's; waiting for an endpoint that is down: %w",
-				leader.name, leader.head.Slot, p.trouble(e))}
+			absent := fmt.Errorf("an endpoint that is down: %w", p.trouble(e))
+			if !p.down(e) {
+				absent = fmt.Errorf("an endpoint to catch up: %s has gone back to block %d", e.name, e.head.Slot)
+			}
+			return obstacle{endpoint: leader, urgent: p.down(e), cause: fmt.Errorf(
+				"%s is at block %d on another branch, which is no longer than the database's; waiting for %w",
+				leader.name, leader.head.Slot, absent)}
 		case e.deepFork.found && behind && p.ruledOut(leader) == 0:
 			return obstacle{endpoint: e, cause: fmt.Errorf("%w, and %s is too far behind to confirm that", p.deepForkOf(e), leader.name)}
 		case e.head.Point() == tip && e.pace.movedAt > 0 && !p.due(e.pace.movedAt+e.pace.patience()):
@@ -191,8 +161,9 @@ func (p *Poller[B]) reasonToWait(leader *endpoint) obstacle {
 			beyondTip++
 		}
 	}
-	// Following this jump would leave no way back, and the others' next block will
-	// show whether it is on their branch.
+	// Blocks that are a window below the leader's head would be restored, with no way
+	// back. If most endpoints are at the tip, their next block will show whether the
+	// leader is on their branch.
 	if p.farAhead(leader) && atTip > beyondTip {
 		return obstacle{endpoint: leader, cause: fmt.Errorf(
 			"%s has jumped to block %d; waiting for the next block of the other endpoints", leader.name, leader.head.Slot)}
@@ -200,11 +171,15 @@ func (p *Poller[B]) reasonToWait(leader *endpoint) obstacle {
 	return obstacle{}
 }
 
-// mightDispute reports whether e is down, and was not last seen on the leader's side of
-// the fork. A node of another chain has no say.
+// mightDispute reports whether e could speak against the leader's branch, but cannot now:
+// it is down, or has lost its newest blocks and is below the fork. One that was last seen
+// on the leader's side would not, and a node of another chain has no say.
 func (p *Poller[B]) mightDispute(e, leader *endpoint) bool {
-	sided := p.ruledOut(e) > 0 && !apart(e, leader)
-	return p.down(e) && !sided && !errors.Is(e.err, errOtherChain)
+	if p.ruledOut(e) > 0 && !apart(e, leader) || errors.Is(e.err, errOtherChain) {
+		return false
+	}
+	wentBack := e.head.Slot < e.pace.highest && e.head.Slot < leader.head.Slot && !apart(e, leader)
+	return p.down(e) || wentBack
 }
 
 // whyNoLeader explains why no endpoint can lead on the branch of best, which is nil if

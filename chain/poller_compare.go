@@ -5,12 +5,22 @@ package chain
 // something shows otherwise.
 type comparison struct {
 	// apart runs while they are on different branches.
-	apart stopwatch
-	// low and high are the heads that were compared last, and round is when.
+	apart      stopwatch
+	standstill standstill
+	// These heads were compared last, in this round.
+	comparedHeads
+	round int
+	// While asking, a question about the heads in asked is under way.
+	asking bool
+	asked  comparedHeads
+	logged bool
+}
+
+type comparedHeads struct {
 	low, high Point
-	round     int
-	asking    bool
-	logged    bool
+	// heardIn is the sum of the rounds in which the two were shown, so it rises when
+	// either endpoint answers in a new round.
+	heardIn int
 }
 
 func comparisonOf(a, b *endpoint) *comparison {
@@ -63,7 +73,7 @@ func (p *Poller[B]) ruledOut(e *endpoint) int {
 }
 
 // compareEndpoints brings each pair's comparison up to date. It reports whether an
-// answer is due that could show two endpoints to have parted.
+// answer is due that the choice of a branch has to wait for.
 func (p *Poller[B]) compareEndpoints() (pending bool) {
 	for i, a := range p.endpoints {
 		for _, b := range p.endpoints[:i] {
@@ -73,29 +83,39 @@ func (p *Poller[B]) compareEndpoints() (pending bool) {
 			}
 			c := comparisonOf(a, b)
 			if low.end() == 0 {
-				c.apart.stop()
+				c.apart, c.standstill = stopwatch{}, standstill{}
 				continue
 			}
 			p.compare(c, high, low)
-			pending = pending || c.asking && !c.apart.running && p.reachable(high)
+			pending = pending || c.asking && !c.apart.running && p.reachable(high) && p.mayHaveParted(c, high, low)
 		}
 	}
 	return pending
 }
 
+// mayHaveParted reports whether there has been a sign of a fork since c was settled, or
+// high has jumped by more than can be rolled back. That heads have moved is no reason to
+// wait: on a fast chain they always have.
+func (p *Poller[B]) mayHaveParted(c *comparison, high, low *endpoint) bool {
+	return c.heardIn < high.heardIn+low.heardIn || high.head.Slot > c.high.Slot+uint64(max(p.req.Window, fewBlocks))
+}
+
 // compare asks high for a header only if neither the two heads nor the trail can tell.
 func (p *Poller[B]) compare(c *comparison, high, low *endpoint) {
+	heads := comparedHeads{low: low.head.Point(), high: high.head.Point(), heardIn: high.heardIn + low.heardIn}
 	switch {
 	case high.head.Slot == low.head.Slot:
-		p.settle(c, high, low.head.Point(), high.head.Hash == low.head.Hash)
+		p.settle(c, heads, high.head.Hash == low.head.Hash)
 	case p.onTrail(high) && (p.onTrail(low) || p.ruledOut(low) > 0):
-		p.settle(c, high, low.head.Point(), p.onTrail(low))
+		p.settle(c, heads, p.onTrail(low))
 	case high.up && !c.asking && p.worthComparing(c, high, low):
-		c.asking = true
-		p.ask(high, call{method: getHeader, purpose: toCompare, span: Span{From: low.head.Slot}, wanted: low.head.Point(), other: low})
+		c.asking, c.asked = true, heads
+		p.ask(high, call{method: getHeader, purpose: toCompare, span: Span{From: low.head.Slot}, other: low})
 	}
 }
 
+// worthComparing reports whether asking high could show anything that is not known, and
+// that the next blocks will not show for free.
 func (p *Poller[B]) worthComparing(c *comparison, high, low *endpoint) bool {
 	lowMoved, highMoved := c.low != low.head.Point(), c.high != high.head.Point()
 	switch {
@@ -105,6 +125,8 @@ func (p *Poller[B]) worthComparing(c *comparison, high, low *endpoint) bool {
 		return false
 	case c.apart.running || p.search.active:
 		return true
+	case c.low.Slot >= p.confirmedEnd(high) && !p.mayHaveParted(c, high, low):
+		return false // the last comparison covers every block that is confirmed
 	case low.head.Slot <= p.trail.Tip().Slot:
 		// If high has left the trail, its next block will not link, and a round will begin.
 		return lowMoved && !p.onTrail(low)
@@ -125,17 +147,19 @@ func (p *Poller[B]) receiveComparison(high *endpoint, a *Answer[B]) {
 	c.asking = false
 	switch faultOf(a.err) {
 	case noFault:
-		p.settle(c, high, a.wanted, a.header.Point() == a.wanted)
+		p.settle(c, c.asked, a.header.Point() == c.asked.low)
 	case pruned:
 		// The other may hold the only copy of the old blocks, and links will check them.
-		p.settle(c, high, a.wanted, true)
+		p.settle(c, c.asked, true)
 	default:
 		p.fail(high, a.call, a.err)
 	}
 }
 
-func (p *Poller[B]) settle(c *comparison, high *endpoint, low Point, oneBranch bool) {
-	c.low, c.high, c.round = low, high.head.Point(), p.round
+func (p *Poller[B]) settle(c *comparison, heads comparedHeads, oneBranch bool) {
+	c.comparedHeads, c.round = heads, p.round
 	c.apart.runIf(!oneBranch, p.now)
-	c.logged = c.logged && !oneBranch
+	if oneBranch {
+		c.standstill, c.logged = standstill{}, false
+	}
 }

@@ -62,7 +62,8 @@ func (p *Poller[B]) receiveDeepFork(e *endpoint, a *Answer[B]) {
 	switch kind := faultOf(a.err); {
 	case !d.found:
 	case kind == noFault && a.header.Point() != a.wanted, kind == pruned && !d.confirmed:
-		// For a node that has pruned the point, the search that just ended must do.
+		// A node that has pruned the point cannot confirm it, so the search that has just
+		// ended counts in its place, but only once.
 		d.confirmed, d.round, d.epoch, d.at = true, p.round, a.epoch, p.now
 	case kind == noFault || kind == pruned || kind == notReady:
 		*d = deepFork{}

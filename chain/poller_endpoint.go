@@ -39,9 +39,11 @@ type failure struct {
 	failingSince time.Duration
 	failures     int  // in a row, for the backoff
 	fatal        bool // asking again will not help
-	inHeadPoll   bool // the latest error came from a poll of its head
-	beyondHead   bool // some error came from another call
-	serious      bool // some error was worse than a block that was not ready
+	// headUnknown says that a poll of its head has failed, or has to wait out a long Retry-After.
+	headUnknown bool
+	// Since it was last of use, a call other than a poll of its head has failed, and an
+	// error was worse than a block that was not ready.
+	otherCallFailed, serious bool
 	// epoch rises with each failure. Calls that were under way together carry the same
 	// epoch, and count as one failure.
 	epoch int
@@ -98,7 +100,7 @@ func (p *Poller[B]) reachable(e *endpoint) bool {
 
 // down reports whether e does not even show its head.
 func (p *Poller[B]) down(e *endpoint) bool {
-	return !p.reachable(e) && (e.inHeadPoll || e.fatal || p.silent(e))
+	return !p.reachable(e) && (e.headUnknown || e.fatal || p.silent(e))
 }
 
 // trouble returns why e is of no use, and nil if it may be.
@@ -118,10 +120,12 @@ func (p *Poller[B]) fail(e *endpoint, c call, err error) {
 		e.chainChecked = false
 	}
 	// A timeout of the poller's own is doubled for the next attempt, which may succeed.
-	e.cannotServe = c.purpose != toPollHead && kind != throttled && !errors.Is(err, ErrBusy) && !errors.Is(err, errTimeout)
+	e.cannotServe = c.purpose != toPollHead && p.now >= e.heldUntil && !errors.Is(err, ErrBusy) && !errors.Is(err, errTimeout)
 	if errors.Is(err, errOtherChain) {
-		e.head, e.heardIn = Header{}, 0 // it may have been of that chain
+		e.head, e.heardIn, e.pace = Header{}, 0, pace{} // it may have been of that chain
 	}
+	// A call that was under way when another failed changes nothing, unless a Retry-After
+	// may have made the pause longer.
 	repeated := c.epoch != e.epoch
 	if repeated && p.now >= e.heldUntil {
 		return
@@ -142,8 +146,9 @@ func (p *Poller[B]) fail(e *endpoint, c call, err error) {
 		e.failingSince = c.at
 	}
 	e.err = fmt.Errorf("%s: %w", e.name, err)
-	e.up, e.fatal, e.inHeadPoll = false, kind == fatal, c.purpose == toPollHead
-	e.beyondHead = e.beyondHead || !e.inHeadPoll
+	e.up, e.fatal = false, kind == fatal
+	e.headUnknown = c.purpose == toPollHead || e.heldUntil > p.now+shortOutage
+	e.otherCallFailed = e.otherCallFailed || c.purpose != toPollHead
 	e.serious = e.serious || kind != notReady
 	e.pollAt = max(p.now+pause, e.heldUntil)
 	e.epoch++
@@ -170,5 +175,5 @@ func (p *Poller[B]) recovered(e *endpoint) {
 	if e.serious {
 		p.log.Info("endpoint recovered", "endpoint", e.name)
 	}
-	e.err, e.beyondHead, e.serious, e.cannotServe = nil, false, false, false
+	e.err, e.otherCallFailed, e.serious, e.cannotServe = nil, false, false, false
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 )
 
 // headerBytes is what a block weighs beside its body.
@@ -13,9 +14,8 @@ const headerBytes = 128
 // last span reaches to the end of the stream, and is split as needed.
 type queue[B any] struct {
 	spans []queuedSpan[B]
-	// held is the weight of the runs that have arrived or are being applied, and of the
-	// room that is reserved for those under way. Applying is the part that Take has
-	// handed out.
+	// held is how many bytes of the budget are in use: by runs that are under way, have
+	// arrived or are being applied. applying is the part that Take has handed out.
 	held, applying int
 	// The latest run covered runSlots, and its mean block weighed blockBytes.
 	runSlots   uint64
@@ -25,17 +25,17 @@ type queue[B any] struct {
 	// emptyStart is the longest span that has come back empty at the origin.
 	emptyStart uint64
 	// gaps are the slots after the tip that have been passed as empty.
-	gaps []gap
+	gaps []stretch
 	// followerBusy says that the latest Take has returned events.
 	followerBusy bool
 	// taken are the spans whose blocks the latest Take has handed out.
-	taken []gap
+	taken []stretch
 	// lastServer is the endpoint of the latest run that was delivered.
 	lastServer *endpoint
 }
 
-// A gap is a stretch of slots, and the endpoint that answered for them.
-type gap struct {
+// A stretch is some slots in a row, and the endpoint that answered for them.
+type stretch struct {
 	from, to uint64
 	server   *endpoint
 }
@@ -52,8 +52,9 @@ type queuedSpan[B any] struct {
 	from, to uint64
 	state    spanState
 
-	call   uint64
-	server *endpoint
+	call    uint64
+	server  *endpoint
+	askedAt time.Duration
 	// head and finalBelow are as they were when the server was asked.
 	head       Header
 	finalBelow uint64
@@ -84,7 +85,9 @@ func (p *Poller[B]) dropOutdated(leader *endpoint) {
 		return
 	}
 	first, from := p.after(p.trail.Tip()), p.spans[0].from
+	// A node has said that the chain begins later than was thought.
 	beginsLater := from < first
+	// The head is at a slot that has been passed as empty.
 	headInGap := first < leader.end() && leader.end() <= from && leader.end() == p.choice.best.end()
 	otherBranch := slices.ContainsFunc(p.spans, func(s queuedSpan[B]) bool { return s.state != wanted && apart(s.server, leader) })
 	if beginsLater || headInGap || otherBranch {
@@ -118,11 +121,13 @@ func (p *Poller[B]) schedule() {
 	reserve := max(p.runBytes(), p.blockBytes)
 	for i := 0; i < len(p.spans) && i < 8*p.opts.Workers; i++ {
 		s := &p.spans[i]
-		if s.state != wanted || s.from >= p.confirmedEnd(p.choice.best) {
+		// What a silent endpoint owes is asked of another, and its late answer is dropped.
+		owed := s.state == fetching && p.silent(s.server)
+		if s.state != wanted && !owed || s.from >= p.confirmedEnd(p.choice.best) {
 			continue
 		}
 		e := p.serverFor(s.from)
-		if e == nil || e.fetches >= e.maxFetches {
+		if e == nil || e.fetches >= e.maxFetches || owed && p.silent(e) {
 			continue
 		}
 		// The next run is always let through, or later ones could starve it.
@@ -150,7 +155,8 @@ func (p *Poller[B]) makeRoom(i, bytes int) bool {
 // servesBelow returns the slot below which e may be asked for blocks. An endpoint other
 // than the leader serves only what it is known to share with the chosen branch.
 func (p *Poller[B]) servesBelow(e *endpoint) uint64 {
-	// A leader that has pruned cannot show that e is on a dead branch, but another may.
+	// A leader that has pruned e's head cannot show that e is on a dead branch, but any
+	// other endpoint on the chosen branch can.
 	for _, other := range p.endpoints {
 		if e != p.choice.leader && apart(e, other) && other.end() >= e.end() && p.sharedEnd(other, p.choice.best) > 0 {
 			return 0
@@ -194,6 +200,7 @@ func (p *Poller[B]) request(i int, e *endpoint, reserve int) {
 	p.split(i, span.To+1)
 	s := &p.spans[i]
 	s.state, s.server, s.head, s.finalBelow = fetching, e, e.head, p.finalBelow()
+	s.askedAt = p.now
 	// No parent ties the first block to this chain, so the node has to name its chain.
 	s.call = p.ask(e, call{method: getBlocks, purpose: toFetch, span: span, checkChain: p.trail.Tip().IsOrigin()})
 	e.fetches++

@@ -25,11 +25,12 @@ type forkSearch struct {
 	searched *endpoint
 	call     uint64
 	depth    int
-	// The points above the depth missing are not on its chain. Those from the depth
-	// shared down are, and it cannot tell about those from the depth pruned down. The
-	// last two start below the oldest point.
-	missing, shared, pruned int
-	lowest                  uint64 // its earliest block, once it has said
+	// missing is how many of the newest points are known not to be on its chain.
+	missing int
+	// shared is the depth of the newest point that is known to be, and pruned that of the
+	// newest one that it cannot tell about. Until there is one, each is deeper than the trail.
+	shared, pruned int
+	lowest         uint64 // its earliest block, once it has said
 	// proven says that it has shown another block in place of the deepest missing point.
 	proven bool
 	// noParent says that the block after that point names no parent at all.
@@ -44,7 +45,44 @@ type unlinkedBlock struct {
 	Header
 	server *endpoint
 	// gaps are the slots before it that were passed as empty.
-	gaps []gap
+	gaps []stretch
+}
+
+// tipInDoubt reports whether the leader may lack the tip, and no block that is about
+// to be fetched would show that.
+func (p *Poller[B]) tipInDoubt(leader *endpoint) bool {
+	return p.ruledOut(leader) > 0 || p.tipFoundIn.IsOrigin() && p.aheadWithNothingToFetch(leader)
+}
+
+// aheadWithNothingToFetch reports whether e has blocks after the tip, all of which are
+// unconfirmed or beyond the end of the stream.
+func (p *Poller[B]) aheadWithNothingToFetch(e *endpoint) bool {
+	tip := p.trail.Tip()
+	return !tip.IsOrigin() && e.head.Slot > tip.Slot && (len(p.spans) == 0 || p.next() >= p.confirmedEnd(e))
+}
+
+// checkTip asks whether the leader's new head still follows from the tip. It may be long
+// before the next block is confirmed, and would show a fork by not linking.
+func (p *Poller[B]) checkTip(leader *endpoint) {
+	tip, head := p.trail.Tip(), leader.head.Point()
+	unconfirmed := p.aheadWithNothingToFetch(leader) && p.confirmedEnd(leader) < leader.end()
+	if leader.up && unconfirmed && tip.Slot >= p.finalBelow() && p.tipFoundIn != head && !p.checkingTip {
+		p.checkingTip = true
+		p.ask(leader, call{method: getHeader, purpose: toCheckTip, span: Span{From: tip.Slot}, wanted: tip, head: head})
+	}
+}
+
+func (p *Poller[B]) receiveTip(e *endpoint, a *Answer[B]) {
+	p.checkingTip = false
+	switch kind := faultOf(a.err); {
+	case kind != noFault && kind != pruned:
+		p.fail(e, a.call, a.err)
+	case a.wanted != p.trail.Tip() || p.search.active:
+	case kind == noFault && a.header.Point() == a.wanted:
+		p.tipFoundIn = a.head
+	default:
+		p.beginSearch(nil)
+	}
 }
 
 func (p *Poller[B]) beginSearch(unlinked *unlinkedBlock) {
@@ -56,7 +94,8 @@ func (p *Poller[B]) beginSearch(unlinked *unlinkedBlock) {
 
 func (p *Poller[B]) advanceSearch() {
 	s := &p.search
-	if s.call != 0 || !p.pickSearched() {
+	awaitingAnswer := s.call != 0 && !p.silent(s.searched)
+	if awaitingAnswer || !p.pickSearched() {
 		return
 	}
 	// Another chain lacks every point, so each answer must be shown to be this chain's.
@@ -95,14 +134,14 @@ func (p *Poller[B]) pickSearched() bool {
 	searched := leader
 	for _, e := range p.endpoints {
 		// The leader may have failed at this very search, because of what it has pruned.
-		if e.up && e.failures < searched.failures && !e.deepFork.found && p.sharedEnd(e, leader) > p.after(p.trail.Tip()) {
+		if e.up && !p.silent(e) && e.failures < searched.failures && !e.deepFork.found && p.sharedEnd(e, leader) > p.after(p.trail.Tip()) {
 			searched = e
 		}
 	}
-	none, missing := p.trail.Depth()+1, p.ruledOut(searched)
+	tooDeep, missing := p.trail.Depth()+1, p.ruledOut(searched)
 	*s = forkSearch{
 		active: true, unlinked: s.unlinked, searched: searched,
-		missing: missing, shared: none, pruned: none, proven: true, stride: 1,
+		missing: missing, shared: tooDeep, pruned: tooDeep, proven: true, stride: 1,
 	}
 	switch {
 	case missing == 0 && searched.end() <= p.trail.Tip().Slot+1:
@@ -149,7 +188,7 @@ func (u *unlinkedBlock) blameGapAt(slot uint64) {
 	if u == nil {
 		return
 	}
-	if i := slices.IndexFunc(u.gaps, func(g gap) bool { return g.from <= slot && slot <= g.to }); i >= 0 {
+	if i := slices.IndexFunc(u.gaps, func(g stretch) bool { return g.from <= slot && slot <= g.to }); i >= 0 {
 		u.server = u.gaps[i].server
 	}
 }
@@ -157,7 +196,7 @@ func (u *unlinkedBlock) blameGapAt(slot uint64) {
 func (p *Poller[B]) endSearch() {
 	s := p.search
 	p.search = forkSearch{}
-	p.due(p.now + 1) // to go on from the outcome
+	p.due(p.now + 1) // so that Advance is called again, and goes on from the outcome
 	switch {
 	case s.pruned < s.shared:
 		p.endPrunedSearch(s)
@@ -174,7 +213,7 @@ func (p *Poller[B]) endSearch() {
 		p.blame(s.unlinked.server, errUnlinked(s.unlinked.Header, p.trail.Tip()))
 	}
 	if s.searched.end() > p.trail.Tip().Slot {
-		p.tipSeenUnder = s.searched.head.Point()
+		p.tipFoundIn = s.searched.head.Point()
 	}
 }
 

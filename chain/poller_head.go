@@ -20,14 +20,15 @@ type headPoll struct {
 	askedIn, heardIn int
 	headSearch       headSearch
 
-	// woken says that its subscription has announced a block since the last look began,
-	// and announced that it had before that look.
+	// woken says that its subscription has announced a block since the last look began.
+	// announced says that such an announcement came before that look.
 	woken, announced bool
 	// subscribed runs while its subscription is open and has missed no block.
 	subscribed stopwatch
 }
 
-// A headSearch knows that the real head is below hi, and is either best or at least lo.
+// A headSearch finds the real head of a node that may claim more than it has. That head
+// is best, the highest header so far, unless there is a block from slot lo to below hi.
 type headSearch struct {
 	active       bool
 	claimed      Point
@@ -35,6 +36,9 @@ type headSearch struct {
 	lo, hi, step uint64
 	best         Header
 }
+
+// fewBlocks is more than even a fast chain gains between two looks at its head.
+const fewBlocks = 32
 
 const (
 	// A subscription is relied on once it has missed no block for this long. Polls then
@@ -151,16 +155,18 @@ func (p *Poller[B]) setHead(e *endpoint, head Header) {
 	case head.Slot < e.head.Slot:
 		e.chainChecked = false // the address may now lead to a younger chain
 	case head.Slot > e.head.Slot && e.heardIn > 0:
-		e.pace.moved(p.now)
+		p.noteMove(e)
 	}
 	if head != e.head && !e.announced && !e.woken {
 		e.subscribed.stop() // it has missed this block
 	}
-	e.head, e.heardIn = head, e.askedIn
-	e.up, e.fatal, e.inHeadPoll = true, false, false
+	e.head, e.heardIn, e.pace.highest = head, e.askedIn, max(e.pace.highest, head.Slot)
+	e.up, e.fatal, e.headUnknown = true, false, false
 	e.pollAt = p.now + p.opts.Interval
-	// With nothing to fetch from it, a head is all that can be asked of a node.
-	if !e.beyondHead || errors.Is(e.err, errOtherChain) || p.confirmedEnd(e) <= p.after(p.trail.Tip()) && p.ruledOut(e) == 0 {
+	// A head shows that the node is well again only if its head was all that failed, or
+	// is all that can be asked of it.
+	nothingToFetch := p.confirmedEnd(e) <= p.after(p.trail.Tip()) && p.ruledOut(e) == 0
+	if !e.otherCallFailed || errors.Is(e.err, errOtherChain) || nothingToFetch {
 		p.recovered(e)
 	}
 }
@@ -168,8 +174,9 @@ func (p *Poller[B]) setHead(e *endpoint, head Header) {
 // awaitingFirstHeads reports whether to wait a moment longer for an endpoint's first
 // answer, so that the quickest one cannot lead the follower down a stale branch.
 func (p *Poller[B]) awaitingFirstHeads() bool {
+	const attempts = 3 // so that one lost request decides nothing
 	for _, e := range p.endpoints {
-		if p.round == 1 && e.heardIn == 0 && e.err == nil {
+		if p.round == 1 && e.heardIn == 0 && !e.fatal && e.failures < attempts {
 			return !p.due(p.roundAt + shortOutage)
 		}
 	}

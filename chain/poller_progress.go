@@ -32,7 +32,7 @@ func (o *obstacle) add(e *endpoint, cause error) {
 type progress struct {
 	// stalled runs while the stream has something to wait for and delivers nothing.
 	stalled stopwatch
-	// unusable runs while no outage or rate limit is to blame for that.
+	// unusable runs while it is stalled, and no outage or rate limit is to blame.
 	unusable stopwatch
 	health   Health
 	// known says that some endpoint has answered or failed, so health means something.
@@ -61,7 +61,6 @@ func (p *Poller[B]) watchProgress() {
 	}
 	waiting := p.waitingFor()
 	g.stalled.runIf(waiting.cause != nil, p.now)
-	g.unusable.runIf(waiting.cause != nil && p.unusableEverywhere(), p.now)
 	shown := p.outage()
 	if shown.cause == nil && (waiting.urgent || p.hasRun(g.stalled, reportAfter)) {
 		shown = waiting
@@ -73,13 +72,7 @@ func (p *Poller[B]) watchProgress() {
 	}
 	g.log.note(p.log, p.now, p.next(), name, shown.cause)
 
-	if p.req.Until != (Until{}) && p.hasRun(g.unusable, giveUpAfter) {
-		p.stop(errGaveUp(p.next(), cmp.Or(p.failures(), waiting.cause)))
-	}
-}
-
-func errGaveUp(slot uint64, cause error) error {
-	return fmt.Errorf("no endpoint has been able to serve block %d for a minute: %w", slot, cause)
+	p.giveUpIfUnusable(waiting.cause)
 }
 
 // waitingFor returns what the stream needs in order to go on. That is nothing at the
@@ -96,7 +89,10 @@ func (p *Poller[B]) waitingFor() obstacle {
 	case p.choice.obstacle.cause != nil || best == nil:
 		return p.choice.obstacle
 	case p.lacksFinality():
-		return obstacle{endpoint: best, cause: fmt.Errorf("%s does not say which blocks are final: use a number of confirmations", best.name)}
+		e := cmp.Or(leader, best)
+		why := obstacle{endpoint: e, cause: fmt.Errorf("%s does not say which blocks are final: use a number of confirmations", e.name)}
+		why.add(e, p.failures())
+		return why
 	case p.search.active || p.ruledOut(best) > 0:
 		e := cmp.Or(p.search.searched, best)
 		return obstacle{endpoint: e, cause: cmp.Or(p.failures(), fmt.Errorf("the search for a fork on %s has not ended", e.name))}
@@ -106,11 +102,16 @@ func (p *Poller[B]) waitingFor() obstacle {
 			e = p.spans[0].server
 		}
 		return obstacle{endpoint: e, cause: cmp.Or(p.trouble(e), p.failures(), error(&notSentError{e.name, p.next()}))}
-	case leader != nil && leader.end() <= p.trail.Tip().Slot && p.failures() != nil:
-		// An endpoint that is behind is no stand-in for one that is down.
+	case leader != nil && p.poorStandIn(leader):
 		return obstacle{endpoint: leader, cause: fmt.Errorf("%s is behind the database, at block %d, and %w", leader.name, leader.head.Slot, p.failures())}
 	}
 	return obstacle{}
+}
+
+// poorStandIn reports whether e is behind the follower, while another endpoint, which may
+// not be, is in trouble.
+func (p *Poller[B]) poorStandIn(e *endpoint) bool {
+	return e.end() <= p.trail.Tip().Slot && p.failures() != nil
 }
 
 // A notSentError is formatted only when it is shown: a stream waits for blocks all the time.
@@ -160,38 +161,6 @@ func (p *Poller[B]) answeringHead() uint64 {
 		}
 	}
 	return max(end, 1) - 1
-}
-
-// stopIfHopeless stops the stream if each endpoint either refuses for good or has
-// pruned the next block.
-func (p *Poller[B]) stopIfHopeless() {
-	if len(p.spans) > 0 && p.spans[0].state != wanted {
-		return
-	}
-	why := p.prunedEverywhere()
-	for _, e := range p.endpoints {
-		if !e.fatal && !p.nextIsPruned(e) {
-			return
-		}
-	}
-	for _, e := range p.endpoints {
-		if e.fatal {
-			why.add(e, e.err)
-		}
-	}
-	p.stop(why.cause)
-}
-
-// unusableEverywhere reports whether each endpoint has either answered and failed to
-// serve the next block, or is well and has none to offer.
-func (p *Poller[B]) unusableEverywhere() bool {
-	for _, e := range p.endpoints {
-		offers := p.canServe(e, p.next()) && p.next() < p.confirmedEnd(e)
-		if !e.fatal && !e.cannotServe && (offers || e.heardIn == 0 || p.trouble(e) != nil) {
-			return false
-		}
-	}
-	return true
 }
 
 // An obstacleLog logs what holds a stream back: at once, and then once a minute.

@@ -46,8 +46,8 @@ type sizer struct {
 	slots uint64
 	// refusedAt is the length that the node last refused, until one as long has come whole.
 	refusedAt uint64
-	// After a refusal, holdFor runs must succeed before spans grow again. That number
-	// starts at hold, which doubles with each refusal in a row.
+	// holdFor is how many more runs must succeed before spans grow again. A refusal sets
+	// it to hold, which doubles with each refusal in a row.
 	holdFor, hold int
 }
 

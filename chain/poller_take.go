@@ -53,7 +53,7 @@ func (p *Poller[B]) noteGap(s *queuedSpan[B]) {
 		from, p.gaps = s.blocks[n-1].Slot+1, nil
 	}
 	if from <= s.to {
-		p.gaps = append(p.gaps, gap{from, s.to, s.server})
+		p.gaps = append(p.gaps, stretch{from, s.to, s.server})
 	}
 }
 
@@ -71,8 +71,8 @@ func (p *Poller[B]) deliver(events []Event[B], s *queuedSpan[B]) []Event[B] {
 	if p.lastServer != nil && p.lastServer != s.server {
 		p.log.Debug("changed endpoint", "from", p.lastServer.name, "to", s.server.name)
 	}
-	p.lastServer, p.tipSeenUnder, p.followerBusy = s.server, s.head.Point(), true
-	p.taken = append(p.taken, gap{s.from, s.to, s.server})
+	p.lastServer, p.tipFoundIn, p.followerBusy = s.server, s.head.Point(), true
+	p.taken = append(p.taken, stretch{s.from, s.to, s.server})
 	p.madeProgress()
 	p.recovered(s.server)
 	return events
@@ -94,7 +94,7 @@ func (p *Poller[B]) ahead(s *queuedSpan[B], i int) uint64 {
 // nodesWith returns the nodes that a [Map] function can ask about a block that the
 // latest Take has returned, the one that served it first.
 func (p *Poller[B]) nodesWith(block Point) (found nodeList) {
-	i := slices.IndexFunc(p.taken, func(g gap) bool { return block.Slot <= g.to })
+	i := slices.IndexFunc(p.taken, func(s stretch) bool { return block.Slot <= s.to })
 	if i < 0 {
 		return found
 	}

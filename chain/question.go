@@ -36,6 +36,8 @@ type call struct {
 	wanted Point
 	// other is the endpoint whose head a comparison is looking for.
 	other *endpoint
+	// head is the endpoint's own, when it was asked whether it has the tip.
+	head Point
 
 	id       uint64
 	endpoint int
@@ -60,6 +62,7 @@ const (
 	toPollHead purpose = iota
 	toFetch
 	toCompare
+	toCheckTip
 	toFindFork
 	toConfirmDeepFork
 	toTryStart
