@@ -82,6 +82,30 @@ func TestAShorterDeadBranchIsNotFollowed(t *testing.T) {
 	})
 }
 
+func TestOneJumpDoesNotOutvoteTwoEndpointsThatPause(t *testing.T) {
+	bubble(t, "if it would leave no way back", func(t *testing.T) {
+		c := blocks(199)
+		third, a, b := newNode("third", c), newNode("a", c), newNode("b", c)
+		r := rigAt(t, c).start(third, a, b)
+		r.pass(time.Second)
+		far := c.Back(4).Grow(299)
+		third.serve(far)
+		r.pass(ages)
+		assert.Empty(t, r.seen())
+		r.reaches(r.mine(far, 5, 12*time.Second, third))
+	})
+}
+
+func TestADeadPrimaryIsNoOutageBeforeTheSpareHasAnswered(t *testing.T) {
+	bubble(t, "at the start", func(t *testing.T) {
+		c := blocks(20)
+		spare := newNode("spare", c).with(func(b *behavior) { b.latency = 100 * time.Millisecond })
+		r := newRig(t, c).start(newNode("primary", c).failing(down), spare)
+		r.reaches(c)
+		assert.NotContains(t, r.warnings(), "held back")
+	})
+}
+
 func TestOneLostRequestDoesNotLeaveAFirstSyncToADeadBranch(t *testing.T) {
 	bubble(t, "that parts below the window", func(t *testing.T) {
 		c := blocks(299)

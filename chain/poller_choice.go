@@ -131,11 +131,20 @@ func (p *Poller[B]) tally(longest, rival *endpoint) (t tally) {
 			if !frozen(e, longest) {
 				t.advancing++
 			}
-		case !t.timeIsUp || !p.down(e) && e.pace.movedAt >= longest.pace.movedAt:
+		case !t.timeIsUp || !p.down(e) && !p.overtaken(e, longest):
 			t.idle++
 		}
 	}
 	return t
+}
+
+// overtaken reports whether e, which is idle, gives way to the longest branch. That this
+// has moved more lately is enough, unless following it would leave no way back.
+func (p *Poller[B]) overtaken(e, longest *endpoint) bool {
+	if p.farAhead(longest) {
+		return frozen(e, longest)
+	}
+	return e.pace.movedAt < longest.pace.movedAt
 }
 
 // reasonToWait returns why the follower should not go where the leader is yet.

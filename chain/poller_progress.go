@@ -133,7 +133,7 @@ func (p *Poller[B]) failures() error {
 	return all.cause
 }
 
-// outage returns an obstacle if no endpoint is well.
+// outage returns an obstacle if every endpoint is failing or silent.
 func (p *Poller[B]) outage() (first obstacle) {
 	for _, e := range p.endpoints {
 		// A fork, or an application that is slow over a block, makes a sound node say
@@ -145,7 +145,7 @@ func (p *Poller[B]) outage() (first obstacle) {
 		switch failing := e.err != nil && (e.heardIn == 0 || e.fatal || p.due(e.failingSince+grace)); {
 		case (failing || p.silent(e)) && first.cause == nil:
 			first.add(e, p.trouble(e))
-		case !failing && !p.silent(e) && e.heardIn > 0:
+		case !failing && !p.silent(e):
 			return obstacle{}
 		}
 	}
