@@ -11,12 +11,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/e2e/internal/gethnode"
 	"github.com/chainfollow/chainfollow/e2e/internal/program"
+	"github.com/chainfollow/chainfollow/store/postgres/pgtest"
 )
 
 const tokenABI = `{"abi": [
@@ -32,6 +34,7 @@ func TestCommands(t *testing.T) {
 	chainfollow := program.Build(t)
 	t.Run("follow", func(t *testing.T) { testFollow(t, chainfollow) })
 	t.Run("follow with mistakes", func(t *testing.T) { testMistakes(t, chainfollow) })
+	t.Run("follow into SQL", func(t *testing.T) { testSQL(t, chainfollow) })
 	t.Run("init", func(t *testing.T) { testInit(t, chainfollow) })
 }
 
@@ -111,6 +114,20 @@ func testMistakes(t *testing.T, chainfollow program.Program) {
 	assert.Regexp(t, "has no code.*"+holder.String(), string(log))
 	assert.Equal(t, 1, strings.Count(string(log), "has no code"))
 	assert.Contains(t, chainfollow.Run(t, "status", "--db", db), "tables   Transfer, _skipped\n")
+}
+
+func testSQL(t *testing.T, chainfollow program.Program) {
+	node, url := startNode(t), pgtest.Start(t).URL()
+	require.NoError(t, node.Grow(pay(1), pay(20)))
+	chainfollow.Run(t, follow(node, filepath.Join(t.TempDir(), "db"), "--sql", url,
+		"--abi", writeFile(t, tokenABI), "--abi", "testdata/awkward.sol", "--address", token.String())...)
+
+	conn, err := pgx.Connect(t.Context(), url)
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	var sum int
+	require.NoError(t, conn.QueryRow(t.Context(), `SELECT sum(value) FROM "Transfer" WHERE "to" = $1`, holder.String()).Scan(&sum))
+	assert.Equal(t, 21, sum)
 }
 
 func testInit(t *testing.T, chainfollow program.Program) {

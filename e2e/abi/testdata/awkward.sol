@@ -13,5 +13,6 @@ interface Awkward {
     event main(uint40 contract_, uint256 tx_hash);
     event OnSent(function callback, fixed168x10 price);
     event SentEvent();
+    event Claimed(uint256 index, uint256 block);
     event Note(bytes4 indexed sig, address indexed a, bytes32 indexed b, bytes32 indexed c, bytes data) anonymous;
 }
