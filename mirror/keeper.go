@@ -71,33 +71,32 @@ func (k *keeper) observe(o follower.Options) follower.Options {
 func (k *keeper) run(ctx context.Context, finished <-chan struct{}) error {
 	var giveUp time.Time // zero until the follower has finished
 	for {
-		last := !giveUp.IsZero()
+		last, began, fromMemory := !giveUp.IsZero(), time.Now(), k.record != nil
 		err := k.round(ctx, last)
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || err == nil && last {
 			return ctx.Err()
 		}
-		commits := k.commits
+		commits, pause := k.commits, lookEvery
 		if err != nil {
 			k.fail(err)
-			commits = nil // a failing server is not to be asked at the rate of the blocks
-		}
-		mayPass := errors.Is(err, store.ErrUnavailable) || errors.Is(err, errMoved)
-		switch {
-		case err == nil && last:
-			return nil
-		case err != nil && !mayPass && (last || !k.answered):
-			return failure(err)
-		case last && time.Now().After(giveUp):
-			return fmt.Errorf("%w; the database itself is complete, so run this again once the server is back", failure(err))
-		case err != nil:
-			k.answered = true
+			// Reading the record again may be the cure, as for a table that has been dropped.
+			mayPass := fromMemory || errors.Is(err, store.ErrUnavailable) || errors.Is(err, errMoved)
+			switch {
+			case !mayPass && (last || !k.answered):
+				return failure(err)
+			case last && time.Now().After(giveUp):
+				return fmt.Errorf("%w; the database itself is complete, so run this again once the server is back", failure(err))
+			case !mayPass: // a copy that fails at its end must not keep the machine busy
+				pause += 4 * time.Since(began)
+			}
+			k.answered, commits = true, nil // a failing server is not to be asked at the rate of the blocks
 		}
 		select {
 		case <-ctx.Done():
 		case <-finished:
 			finished, giveUp = nil, time.Now().Add(finalPatience)
 		case k.committed = <-commits:
-		case <-time.After(lookEvery):
+		case <-time.After(pause):
 		}
 	}
 }

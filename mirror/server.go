@@ -74,8 +74,9 @@ func (s server) begin(ctx context.Context, r *record, plan string) error {
 	var b pgx.Batch
 	b.Queue("BEGIN")
 	b.Queue(plan)
-	// The timeout frees the tables of a machine that has died in a transaction.
-	b.Queue(`SELECT pg_advisory_xact_lock($1::int, $2::int), set_config('idle_in_transaction_session_timeout', '1min', true)`, badgeClass, s.badge)
+	// The two settings free the tables if this machine dies between two statements, or within one.
+	b.Queue(`SELECT pg_advisory_xact_lock($1::int, $2::int),
+		set_config('idle_in_transaction_session_timeout', '1min', true), set_config('tcp_keepalives_idle', '1min', true)`, badgeClass, s.badge)
 	held, turn := !r.exists, rand.Int64()
 	if r.exists {
 		b.Queue(fmt.Sprintf(`UPDATE %s SET turn = $1 WHERE turn = $2 AND coalesce(instance, '') = $3 RETURNING true`, s.in(stateTable)), turn, r.turn, r.instance).

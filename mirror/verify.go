@@ -50,6 +50,13 @@ func (s server) verify(ctx context.Context, db *follower.Reader, report func(sin
 	case len(r.missing) > 0:
 		return compared, fmt.Errorf("it lacks the table %s: follow with --sql makes it again", s.in(r.missing[0].name))
 	}
+	var shown string
+	if err := s.one(ctx, `SELECT concat(slot, ' ', hash) FROM `+s.in(blockTable), nil, &shown); err != nil {
+		return compared, err
+	}
+	if shown != fmt.Sprint(r.tip.Slot, " ", r.tip.Hash) && (shown != " " || !r.tip.IsOrigin()) {
+		return compared, fmt.Errorf("it is at %s, and something has changed %s to say otherwise: the next block corrects that", r.tip, s.in(blockTable))
+	}
 	points, err := db.Points()
 	if err != nil {
 		return compared, err
