@@ -196,6 +196,19 @@ func TestRefusals(t *testing.T) {
 			_, err := r.trySync()
 			require.NoError(t, err)
 		},
+		"a user who may not create tables": func(t *testing.T, r *rig) {
+			r.grow(1)
+			r.exec("CREATE ROLE analyst; CREATE SCHEMA " + r.schema())
+			asOwner := r.url
+			r.url += "&role=analyst"
+			refused(t, r, "may not create tables")
+			r.url = asOwner
+			r.exec("GRANT ALL ON SCHEMA " + r.schema() + " TO analyst")
+			r.url += "&role=analyst"
+			r.sync()
+			r.exec("UPDATE chainfollow_state SET instance = NULL")
+			assert.Equal(t, 1, r.sync())
+		},
 		"a wrong password, which it does not repeat": func(t *testing.T, r *rig) {
 			r.grow(1)
 			r.url = strings.Replace(r.url, "test:", "test:SECRET", 1)

@@ -143,6 +143,14 @@ func TestTypes(t *testing.T) {
 				assert.Equal(t, "2", r.ask("SELECT count(*)::text FROM pairs"))
 			})
 		},
+		"more rows than one batch, and more bytes than one message": func(t *testing.T, r *rig) {
+			table := backend.NewTable("many", backend.Uint32, backend.String)
+			bothWays(t, r, backend.Tables(table), func(tx *backend.Tx) {
+				for i := range uint32(66_000) {
+					table.Put(tx, i, strings.Repeat("x", 70))
+				}
+			}, func() { assert.Equal(t, "66000", r.ask("SELECT count(*)::text FROM many")) })
+		},
 		"names": func(t *testing.T, r *rig) {
 			type row struct {
 				Key    string `json:"key"`
