@@ -104,7 +104,7 @@ func (s server) copyRows(ctx context.Context, into string, t *table, v *backend.
 	in, out := io.Pipe()
 	sent := make(chan error)
 	go func() {
-		err := s.session.Do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		err := s.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 			_, err := conn.PgConn().CopyFrom(ctx, in, fmt.Sprintf("COPY %s (%s) FROM STDIN", into, names("", t.columns)))
 			return err
 		})

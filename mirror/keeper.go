@@ -21,7 +21,7 @@ const (
 	// finalPatience is how long an outage may last once the follower has finished.
 	finalPatience = time.Minute
 
-	// A row costs several times as much in an update as in a copy. So a copy waits until the
+	// A row costs more in an update than in a copy. So a copy waits until the
 	// follower is within nearHead slots of the head, or has been in the window for so long.
 	nearHead     = 16
 	longInWindow = 10 * time.Second
@@ -78,7 +78,6 @@ func (k *keeper) run(ctx context.Context, finished <-chan struct{}) error {
 		}
 		commits, pause := k.commits, lookEvery
 		if err != nil {
-			k.fail(err)
 			// Reading the record again may be the cure, as for a table that has been dropped.
 			mayPass := fromMemory || errors.Is(err, store.ErrUnavailable) || errors.Is(err, errMoved)
 			switch {
@@ -89,6 +88,7 @@ func (k *keeper) run(ctx context.Context, finished <-chan struct{}) error {
 			case !mayPass: // a copy that fails at its end must not keep the machine busy
 				pause += 4 * time.Since(began)
 			}
+			k.fail(err)
 			k.answered, commits = true, nil // a failing server is not to be asked at the rate of the blocks
 		}
 		select {

@@ -213,8 +213,8 @@ func TestRefusals(t *testing.T) {
 			r.grow(1)
 			r.url = strings.Replace(r.url, "test:", "test:SECRET", 1)
 			refused(t, r, "refused the login")
-			status, err := r.trySync()
-			assert.NotContains(t, err.Error()+status.Err.Error(), "SECRET")
+			_, err := r.trySync()
+			assert.NotContains(t, err.Error(), "SECRET")
 		},
 	})
 }

@@ -135,7 +135,7 @@ func TestAnOutageDoesNotStopTheFollower(t *testing.T) {
 	r.awaitMirror(m)
 
 	server.Stop()
-	r.goesOnWithout(m, "unavailable", resume)
+	r.goesOnWithout(m, "its server is unavailable", resume)
 }
 
 func TestNorDoesASwallowedConnection(t *testing.T) {

@@ -23,7 +23,7 @@ const (
 	stateTable   = "chainfollow_state"
 	journalTable = "chainfollow_journal"
 
-	blockColumns = `slot numeric, hash text, written timestamptz NOT NULL, one boolean PRIMARY KEY DEFAULT true CHECK (one)`
+	blockColumns = `slot numeric, hash text, written timestamptz PRIMARY KEY` // logical replication needs a key
 	// A table is known for the mirror's by its regclass, which lasts through a dump and a
 	// restore, but is not that of another table which is given its name.
 	stateColumns = `format integer PRIMARY KEY, turn bigint NOT NULL, instance text, lineage text, about text, tip bytea,
@@ -257,8 +257,8 @@ func (s server) commit(ctx context.Context, b *pgx.Batch, r *record, c *follower
 	if !c.Tip.IsOrigin() {
 		slot, hash = new(strconv.FormatUint(c.Tip.Slot, 10)), new(c.Tip.Hash.String())
 	}
-	b.Queue(`INSERT INTO `+s.in(blockTable)+` (slot, hash, written) VALUES ($1::numeric, $2, clock_timestamp())
-		ON CONFLICT (one) DO UPDATE SET slot = excluded.slot, hash = excluded.hash, written = excluded.written`, slot, hash)
+	b.Queue(`DELETE FROM ` + s.in(blockTable))
+	b.Queue(`INSERT INTO `+s.in(blockTable)+` (slot, hash, written) VALUES ($1::numeric, $2, clock_timestamp())`, slot, hash)
 	b.Queue(`UPDATE `+s.in(stateTable)+` SET tip = $1`, wire.AppendPoint(nil, c.Tip))
 	b.Queue("COMMIT")
 	r.tip, r.journal = c.Tip, kept

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/postgres"
 )
 
@@ -27,9 +29,27 @@ var errMoved = errors.New("something else has written to it, or its server has g
 // in returns the quoted name of one of the schema's tables.
 func (s server) in(table string) string { return pgx.Identifier{s.schema, table}.Sanitize() }
 
+// do makes some round trips.
+func (s server) do(ctx context.Context, exchange func(context.Context, *pgx.Conn) error) error {
+	err := s.session.Do(ctx, exchange)
+	if errors.Is(err, store.ErrUnavailable) {
+		return outage{err}
+	}
+	return err
+}
+
+// An outage is [store.ErrUnavailable] in words that cannot be taken to mean the mirrored database.
+type outage struct{ error }
+
+func (o outage) Error() string {
+	return strings.Replace(o.error.Error(), store.ErrUnavailable.Error(), "its server is unavailable", 1)
+}
+
+func (o outage) Unwrap() error { return o.error }
+
 // exec runs statements. Without arguments there may be several.
 func (s server) exec(ctx context.Context, sql string, args ...any) error {
-	return s.session.Do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	return s.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, sql, args...)
 		return err
 	})
@@ -37,13 +57,13 @@ func (s server) exec(ctx context.Context, sql string, args ...any) error {
 
 // send runs a batch of statements in one round trip.
 func (s server) send(ctx context.Context, b *pgx.Batch) error {
-	return s.session.Do(ctx, func(ctx context.Context, conn *pgx.Conn) error { return conn.SendBatch(ctx, b).Close() })
+	return s.do(ctx, func(ctx context.Context, conn *pgx.Conn) error { return conn.SendBatch(ctx, b).Close() })
 }
 
 // each runs a query, and calls row whenever it has scanned one into the targets.
 func (s server) each(ctx context.Context, sql string, args, targets []any, row func() error) error {
 	var own error // which is not to be taken for the server's
-	err := s.session.Do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err := s.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, sql, args...) // its error shows in the rows
 		_, err := pgx.ForEachRow(rows, targets, func() error {
 			own = row()

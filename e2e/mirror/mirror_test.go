@@ -101,6 +101,9 @@ func TestThroughForksKillsAndRestarts(t *testing.T) {
 	chainfollow.Run(t, append(follow, "--until", "head")...)
 	require.Equal(t, w.head(), w.look(t, sql))
 
+	other := filepath.Join(t.TempDir(), "other")
+	assert.Contains(t, chainfollow.Refuse(t, "follow", "--chain", "evm", "--rpc", node.URL(), "--db", other, "--sql", sql), "mirrors another database")
+
 	var reader sync.WaitGroup
 	var stop atomic.Bool
 	defer reader.Wait()
