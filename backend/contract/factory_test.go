@@ -160,3 +160,26 @@ func TestASourceThatCannotReadTheChildrenIsRefused(t *testing.T) {
 	require.NoError(t, stream(backend.WithCommitted(t.Context(), runner.View)))
 	assert.Len(t, rowsOf(t, db, ofKids), 1)
 }
+
+// Each time that the blocks fetched ahead are dropped, the node is asked for its chain again.
+func TestNewChildrenCostNoBlocksThatWereFetchedAhead(t *testing.T) {
+	chainChecks := func(creations bool) int {
+		w := newWorld(t)
+		w.skip(20)
+		for n := range 600 {
+			if !creations {
+				n = 0
+			}
+			w.grow(emit(root, created, kid(n)), emit(kid(n/2), pinged, 1))
+		}
+		require.NoError(t, w.follow(memory.New(), ofKids, w.serve(func(q question) any {
+			if q.Method == "eth_getLogs" && number(param[logQuery](q, 0).ToBlock)-number(param[logQuery](q, 0).FromBlock) > 16 {
+				return refusal{-32005, "the range is too long"}
+			}
+			return nil
+		})))
+		return w.asked["eth_chainId"]
+	}
+	without, with := chainChecks(false), chainChecks(true)
+	assert.LessOrEqual(t, with, without+2)
+}
