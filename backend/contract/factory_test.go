@@ -86,9 +86,10 @@ func TestNoLogOfAChildIsLost(t *testing.T) {
 				return nil
 			})
 			for range 3 {
-				w.locked(func() { grow(15, 1); forks = 4 })
+				grow(15, 1)
+				forks = 4
 				require.NoError(t, w.follow(db, ofFamily, url))
-				w.locked(func() { forks = 0 })
+				forks = 0
 				require.NoError(t, w.follow(db, ofFamily, url))
 				w.requireCanonical(db, ofFamily)
 			}
@@ -152,6 +153,7 @@ func TestASourceThatCannotReadTheChildrenIsRefused(t *testing.T) {
 	runner, err := follower.Open(t.Context(), db, ofKids, follower.Config{})
 	require.NoError(t, err)
 	source := w.source(ofKids, url)
+	defer w.serving()()
 	request := chain.Request{Points: runner.Points(), Window: runner.Window(), Until: chain.UntilHead()}
 	request.Chain, err = source.Identity(t.Context())
 	require.NoError(t, err)

@@ -76,7 +76,7 @@ func TestMistakesInAScenario(t *testing.T) {
 		`{events: [{event: Noted, value: 1}]}`:                               `give either`,
 		`{calls: [{function: stamp() returns (bytes32)}]}`:                   `give either returns, or reverts`,
 		`{calls: [{function: stamp() returns (uint8), returns: [1]}]}`:       `want a whole number`,
-		`{calls: [{function: stamp() returns (adress), reverts: true}]}`:     `adress`,
+		`{calls: [{function: stamp() returns (uint7), reverts: true}]}`:      `uint7`,
 		`{time: 1, raw: {}}`:                                                 `takes no other key`,
 		`{events: [` + pings + `], calls: [{function: f(), reverts: true}]}`: `list it among the block's calls`,
 	} {

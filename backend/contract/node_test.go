@@ -55,7 +55,8 @@ func number(text string) uint64 {
 	return n
 }
 
-// A world is a chain, and the nodes that serve it. Hooks run under its lock.
+// A world is a chain, and the nodes that serve it. Hooks run under its lock. The test holds
+// that except within [world.serving], as a request may outlive its follower.
 type world struct {
 	t *testing.T
 
@@ -70,6 +71,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, asked: map[string]int{}}
+	w.mu.Lock()
 	w.grow()
 	return w
 }
@@ -206,7 +208,10 @@ func (w *world) serve(hooks ...hook) string {
 			_ = json.NewEncoder(out).Encode(replies)
 		}
 	}))
-	w.t.Cleanup(server.Close)
+	w.t.Cleanup(func() {
+		defer w.serving()()
+		server.Close()
+	})
 	return server.URL
 }
 
@@ -241,10 +246,10 @@ func needsAnAddress(q question) any {
 	return nil
 }
 
-func (w *world) locked(change func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	change()
+// serving lets the nodes answer until its result is called.
+func (w *world) serving() (stop func()) {
+	w.mu.Unlock()
+	return w.mu.Lock
 }
 
 func (w *world) source(x *contract.Backend, urls ...string) chain.Source[contract.Block] {
@@ -255,14 +260,17 @@ func (w *world) source(x *contract.Backend, urls ...string) chain.Source[contrac
 
 // follow syncs db to the head, with a small window.
 func (w *world) follow(db store.Store, x *contract.Backend, urls ...string) error {
-	return follower.Follow(w.t.Context(), db, x, w.source(x, urls...), follower.Options{Window: 20, Until: chain.UntilHead()})
+	return w.followWith(db, x, w.source(x, urls...), nil)
+}
+
+func (w *world) followWith(db store.Store, x *contract.Backend, source chain.Source[contract.Block], onHealth func(chain.Health)) error {
+	defer w.serving()()
+	return follower.Follow(w.t.Context(), db, x, source, follower.Options{Window: 20, Until: chain.UntilHead(), OnHealth: onHealth})
 }
 
 // requireCanonical compares db with a database that is given every log of the chain.
 func (w *world) requireCanonical(db store.Store, x *contract.Backend) {
 	w.t.Helper()
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	clean := memory.New()
 	runner, err := follower.Open(w.t.Context(), clean, x, follower.Config{Window: 1})
 	require.NoError(w.t, err)

@@ -80,13 +80,10 @@ func TestACallThatKeepsFailingIsReported(t *testing.T) {
 		}
 		return refusal{429, "too many requests"}
 	}))
-	require.NoError(t, follower.Follow(t.Context(), db, x, w.source(x, url), follower.Options{
-		Until: chain.UntilHead(),
-		OnHealth: func(h chain.Health) {
-			if h.Err != nil && strings.Contains(h.Err.Error(), "eth_call to") {
-				reported.Store(true)
-			}
-		},
+	require.NoError(t, w.followWith(db, x, w.source(x, url), func(h chain.Health) {
+		if h.Err != nil && strings.Contains(h.Err.Error(), "eth_call to") {
+			reported.Store(true)
+		}
 	}))
 	w.requireCanonical(db, x)
 }
@@ -103,7 +100,7 @@ func TestACallAtAnOrphanedBlockIsForgottenWithIt(t *testing.T) {
 	}))
 	// A Map around the source changes nothing.
 	source := chain.Map(w.source(x, url), func(_ context.Context, b chain.Block[contract.Block]) (contract.Block, error) { return b.Body, nil })
-	require.NoError(t, follower.Follow(t.Context(), db, x, source, follower.Options{Until: chain.UntilHead()}))
+	require.NoError(t, w.followWith(db, x, source, nil))
 	assert.Len(t, rowsOf(t, db, x), 1)
 	w.requireCanonical(db, x)
 }
