@@ -33,7 +33,7 @@ func (f *fetch) bodies(ctx context.Context, blocks []*draft) (int, error) {
 	return len(blocks), nil
 }
 
-// keptOneIn is roughly the share of a block that [draft.keepLogTransactions] keeps.
+// keptOneIn is roughly the share of a block that [Block.keepLogTransactions] keeps.
 const keptOneIn = 8
 
 // takeTransactions gives b the transactions that came with its header.
@@ -53,7 +53,7 @@ func (b *draft) transactionHashes() txHashes {
 }
 
 // keepLogTransactions drops the transactions that emitted none of the block's logs.
-func (b *draft) keepLogTransactions() {
+func (b *Block) keepLogTransactions() {
 	emitted := map[Hash]bool{}
 	for i := range b.Logs {
 		emitted[b.Logs[i].TxHash] = true

@@ -83,7 +83,13 @@ type callParams struct {
 	Gas  quantity `json:"gas,omitzero"`
 }
 
-func (n *node) calls(ctx context.Context, at chain.Point, requests []Request) ([]Result, error) {
+// A callOutcome that has timed out is this node's alone: a faster one may give another.
+type callOutcome struct {
+	Result
+	timedOut bool
+}
+
+func (n *node) askForCalls(ctx context.Context, at chain.Point, requests []Request) ([]callOutcome, error) {
 	params, outputs := make([]callParams, len(requests)), make([]Data, len(requests))
 	batch, block := make([]jsonrpc.Call, len(requests)), map[string]Data{"blockHash": Data(at.Hash)}
 	for i, r := range requests {
@@ -91,7 +97,7 @@ func (n *node) calls(ctx context.Context, at chain.Point, requests []Request) ([
 		batch[i] = jsonrpc.Call{Method: "eth_call", Params: []any{&params[i], block}, Result: &outputs[i]}
 	}
 	n.send(ctx, pointers(batch))
-	results := make([]Result, 0, len(requests))
+	results := make([]callOutcome, 0, len(requests))
 	for i := range batch {
 		reverted, err := n.settle(ctx, at, &batch[i], &params[i])
 		switch {
@@ -100,7 +106,7 @@ func (n *node) calls(ctx context.Context, at chain.Point, requests []Request) ([
 		case reverted:
 			outputs[i] = revertData(batch[i].Err)
 		}
-		results = append(results, Result{Data: outputs[i], Reverted: reverted})
+		results = append(results, callOutcome{Result{Data: outputs[i], Reverted: reverted}, reverted && !halted.in(batch[i].Err)})
 	}
 	return results, nil
 }

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
@@ -63,10 +64,14 @@ func New(cfg Config) (chain.Source[Block], error) {
 		return nil, err
 	}
 	cfg.Poll.Timeout = cmp.Or(cfg.Poll.Timeout, chain.NoTimeout)
-	if slices.ContainsFunc(cfg.Selections, Selection.ofChildren) {
-		return pollWithChildren(cfg.Poll, nodes), nil
+	kept := archive.Open(cfg.RPC.ArchiveFolder(true))
+	for _, n := range nodes {
+		n.(*node).archive = kept
 	}
-	return chain.Poll(cfg.Poll, nodes...), nil
+	if slices.ContainsFunc(cfg.Selections, Selection.ofChildren) {
+		return archive.Attach(kept, pollWithChildren(cfg.Poll, nodes)), nil
+	}
+	return archive.Attach(kept, chain.Poll(cfg.Poll, nodes...)), nil
 }
 
 // Nodes returns the endpoints that [New] polls, for a program that wraps them or drives

@@ -153,7 +153,7 @@ func (n factoryNode) adopt(c *Children, announcements wanted, b *Block) (needed 
 				continue
 			}
 			if address, ok := s.Factory.Child(&b.Logs[i]); ok {
-				needed = max(needed, c.add(child{selection, address}))
+				needed = max(needed, c.add(child{selection, address}, b.Number))
 			}
 		}
 	}

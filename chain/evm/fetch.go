@@ -101,6 +101,11 @@ func (f *fetch) blocks(ctx context.Context) ([]*draft, error) {
 			break
 		}
 	}
+	return f.withExtras(ctx, blocks, err)
+}
+
+// withExtras adds what else the blocks are to hold. Err is why there are no more of them.
+func (f *fetch) withExtras(ctx context.Context, blocks []*draft, err error) ([]*draft, error) {
 	few := func(rest []*draft) int { return min(len(rest), bodiesAtOnce) }
 	if len(blocks) > 0 && f.extras.transactions {
 		blocks, err = f.fill(ctx, blocks, few, f.bodies)

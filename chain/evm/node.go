@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
 )
 
@@ -17,6 +18,7 @@ type node struct {
 	cfg      Config
 	fixed    wanted // a part for each selection, without any children
 	rpc      *jsonrpc.Client
+	archive  *archive.Archive
 	patience time.Duration
 
 	head  atomic.Uint64 // as last claimed
@@ -42,6 +44,7 @@ func (n *node) String() string { return n.rpc.String() }
 
 // Identity implements [chain.Node].
 func (n *node) Identity(ctx context.Context) (chain.Identity, error) {
+	n.archive.Doubt(ctx, n)
 	var (
 		id        amount
 		zero, one wireHeader
@@ -130,8 +133,7 @@ func (n *node) Fetch(ctx context.Context, span chain.Span) (chain.Run[Block], er
 	return n.fetchRun(ctx, span, n.fixed, n.cfg.extras())
 }
 
-// fetchRun is the way by which every block is fetched.
-func (n *node) fetchRun(ctx context.Context, span chain.Span, logs wanted, with extras) (chain.Run[Block], error) {
+func (n *node) askForRun(ctx context.Context, span chain.Span, logs wanted, with extras) (chain.Run[Block], error) {
 	if err := n.hushed(); err != nil {
 		return chain.Run[Block]{}, err
 	}
@@ -142,16 +144,21 @@ func (n *node) fetchRun(ctx context.Context, span chain.Span, logs wanted, with 
 	if len(blocks) == 0 && err != nil {
 		return chain.Run[Block]{}, n.explain(ctx, span.From, err)
 	}
-	run := chain.Run[Block]{Blocks: make([]chain.Fetched[Block], len(blocks)), Bytes: f.bytes}
+	run := f.run(blocks)
 	if len(blocks) == 0 {
 		run.Through = span.From // this number has no block
 	}
+	n.served(span.From, run.Through)
+	return run, nil
+}
+
+func (f *fetch) run(blocks []*draft) chain.Run[Block] {
+	run := chain.Run[Block]{Blocks: make([]chain.Fetched[Block], len(blocks)), Bytes: f.bytes}
 	for i, b := range blocks {
 		run.Blocks[i] = chain.Fetched[Block]{Header: b.place(), Body: b.Block}
 		run.Through = b.Number
 	}
-	n.served(span.From, run.Through)
-	return run, nil
+	return run
 }
 
 // Subscribe implements [chain.Subscriber].

@@ -98,6 +98,8 @@ type part struct {
 	from   uint64
 	// listed are the addresses that queries must name.
 	listed []Address
+	// since has, if those are children, the block that announced each, or 0 if that is unknown.
+	since []uint64
 	// isChild, if set, says that listed are children, and reports whether one is among them.
 	isChild func(Address) bool
 }
