@@ -216,13 +216,13 @@ func (n fileNode) Fetch(_ context.Context, span chain.Span) (run chain.Run[strin
 	return run, err
 }
 
-// A headerNode can confirm an archive.
+// A headerNode can confirm an archive. It keeps the headers of the blocks that it prunes.
 type headerNode struct{ fileNode }
 
-func (n headerNode) Header(ctx context.Context, slot uint64) (chain.Header, error) {
-	run, err := n.Fetch(ctx, chain.Span{From: slot, To: slot})
-	if err != nil || len(run.Blocks) == 0 {
+func (headerNode) Header(_ context.Context, slot uint64) (chain.Header, error) {
+	c, err := readChain(chainPath)
+	if err != nil || slot > c.head().Slot {
 		return chain.Header{}, cmp.Or(err, chain.ErrNotReady)
 	}
-	return run.Blocks[0].Header, nil
+	return c.Blocks[max(slot, 1)-1].Header, nil
 }

@@ -25,6 +25,7 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/time/rate"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -37,6 +38,8 @@ type Archive struct {
 	warnings rate.Sometimes
 	answers  *memo[uint64, *answers]
 	notes    *memo[Key, []byte]
+	encoder  func() *zstd.Encoder
+	decoder  func() *zstd.Decoder
 }
 
 // Open returns the archive in a folder, and nil for "". It does no I/O: the folder is
@@ -48,6 +51,7 @@ func Open(dir string) *Archive {
 	return &Archive{
 		dir: filepath.Clean(dir), warnings: rate.Sometimes{Interval: 10 * time.Minute},
 		answers: newMemo[uint64, *answers](4), notes: newMemo[Key, []byte](4096),
+		encoder: sync.OnceValue(newEncoder), decoder: sync.OnceValue(newDecoder),
 	}
 }
 
@@ -77,6 +81,10 @@ type attached[B any] struct {
 type session struct {
 	*shelf
 	writer writer
+	// lowest is the segment that began first when it was first asked for. Start is its
+	// first slot, once a node has confirmed that the chain begins there.
+	lowest func() (segment, bool)
+	start  atomic.Uint64
 
 	mu     sync.Mutex
 	proofs map[chain.HeaderNode]*proof
@@ -100,6 +108,7 @@ func (s attached[B]) Stream(ctx context.Context, req chain.Request, emit func(..
 	a.prepare(chainFolder(req.Chain))
 	shelf := newShelf(a, chainFolder(req.Chain))
 	use := &session{shelf: shelf, writer: writer{shelf: shelf, window: uint64(req.Window)}, proofs: map[chain.HeaderNode]*proof{}}
+	use.lowest = sync.OnceValues(shelf.findLowest)
 	defer use.writer.start()()
 	return s.Source.Stream(context.WithValue(ctx, sessionKey{a}, use), req, emit)
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/zeebo/xxh3"
@@ -21,17 +20,17 @@ const (
 	unfinishedPrefix = "unfinished-"
 )
 
-// The options are valid, so neither fails.
-var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20))
-		return e
-	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil)
-		return d
-	})
-)
+// The options are valid, so neither of these fails.
+func newEncoder() *zstd.Encoder {
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+		zstd.WithWindowSize(pieceBytes), zstd.WithEncoderConcurrency(4))
+	return e
+}
+
+func newDecoder() *zstd.Decoder {
+	d, _ := zstd.NewReader(nil)
+	return d
+}
 
 var (
 	errDamaged = errors.New("the file is damaged")
@@ -46,7 +45,7 @@ func (a *Archive) writeFile(path string, data []byte) error {
 	if err := a.makeRoomFor(path); err != nil {
 		return err
 	}
-	file := encoder().EncodeAll(data, make([]byte, checksumSize, checksumSize+len(data)))
+	file := a.encoder().EncodeAll(data, make([]byte, checksumSize, checksumSize+len(data)))
 	binary.BigEndian.PutUint64(file, checksum(path, file[checksumSize:]))
 	unfinished := filepath.Join(a.dir, unfinishedPrefix+rand.Text())
 	err := os.WriteFile(unfinished, file, 0o644)
@@ -80,7 +79,7 @@ func (a *Archive) readFile(path string) ([]byte, error) {
 		a.discard(path)
 		return nil, errDamaged
 	}
-	return decoder().DecodeAll(file[checksumSize:], nil)
+	return a.decoder().DecodeAll(file[checksumSize:], nil)
 }
 
 func (a *Archive) discard(path string) {

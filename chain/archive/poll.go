@@ -80,18 +80,20 @@ func (n *archivedNode[B]) Status(ctx context.Context) (chain.Status, error) {
 	}
 	status.Earliest = lowest.from
 	// A pruned node may not know that the chain begins so late.
-	if lowest.from > status.First && lowest.parent == hashKey("") {
+	if lowest.from > max(status.First, s.start.Load()) && lowest.parent == hashKey("") {
 		end, err := s.proofFor(n).confirmedEnd(ctx, lowest)
-		if end > lowest.from {
-			status.First = lowest.from
+		if err != nil {
+			return status, err
 		}
-		return status, err
+		if end > lowest.from {
+			s.start.Store(lowest.from)
+		}
 	}
+	status.First = max(status.First, s.start.Load())
 	return status, nil
 }
 
-// lowest returns the segment that begins first.
-func (s *shelf) lowest() (first segment, ok bool) {
+func (s *shelf) findLowest() (first segment, ok bool) {
 	folder, least := recentFolder, ^uint64(0)
 	entries, _ := os.ReadDir(s.root) // a folder that cannot be read holds nothing
 	for _, entry := range entries {

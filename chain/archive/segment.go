@@ -2,6 +2,7 @@ package archive
 
 import (
 	"cmp"
+	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,7 +27,7 @@ const (
 	// segmentSuffix names the format. Files of another are left alone.
 	segmentSuffix = ".v1"
 	// relistAfter is how long it takes to notice what another process has written.
-	relistAfter = 2 * time.Second
+	relistAfter = 5 * time.Second
 )
 
 // A segment is what the name of its file tells. Its last slot has a block.
@@ -60,14 +61,19 @@ func (s segment) folder() string {
 func slotFolder(index uint64) string { return strconv.FormatUint(index*folderSlots, 10) }
 
 func parseSegment(folder, name string) (s segment, ok bool) {
-	var parent, last, contents []byte
-	fields := strings.ReplaceAll(strings.TrimSuffix(name, segmentSuffix), "-", " ")
-	_, err := fmt.Sscanf(fields, "%d %d %x %x %x %t", &s.from, &s.to, &parent, &last, &contents, &s.dense)
-	copy(s.parent[:], parent)
-	copy(s.last[:], last)
-	copy(s.contents[:], contents)
-	s.recent = folder == recentFolder
-	return s, err == nil && s.from <= s.to && s.name() == name && s.folder() == folder
+	fields := strings.Split(strings.TrimSuffix(name, segmentSuffix), "-")
+	if len(fields) != 6 {
+		return s, false
+	}
+	// After any error, s has another name.
+	s.from, _ = strconv.ParseUint(fields[0], 10, 64)
+	s.to, _ = strconv.ParseUint(fields[1], 10, 64)
+	for i, key := range []*Key{&s.parent, &s.last, &s.contents} {
+		digest, _ := hex.DecodeString(fields[2+i])
+		copy(key[:], digest)
+	}
+	s.dense, s.recent = fields[5] == "true", folder == recentFolder
+	return s, s.from <= s.to && s.name() == name && s.folder() == folder
 }
 
 // listSegments takes a folder that cannot be read for empty.

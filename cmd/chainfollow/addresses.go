@@ -34,7 +34,7 @@ func checkSameAddresses(flag string, stored, given []evm.Address) error {
 		return chain.Identity{Filter: filter.String()}
 	}
 	if change := asFilter(stored).Check(asFilter(given)); change != nil {
-		return fmt.Errorf("--%s contradicts the database, as %w: leave the flag out, or name a new database", flag, change)
+		return fmt.Errorf("--%s contradicts the database, as %w: leave the flag out, name a new database, or add --rebuild", flag, change)
 	}
 	return nil
 }

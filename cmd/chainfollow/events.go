@@ -97,7 +97,7 @@ func (a *abiFlags) checkEvents(stored []string) error {
 	if err != nil {
 		return fmt.Errorf("%w; a database's events cannot change, so leave the flag out, or name a new database", err)
 	}
-	const wayOut = "leave --abi and --event out, or name a new database"
+	const wayOut = "leave --abi and --event out, name a new database, or add --rebuild"
 	for _, event := range stored {
 		if !slices.Contains(given, event) {
 			return fmt.Errorf("the flags contradict the database, as they lack its %s: %s", event, wayOut)

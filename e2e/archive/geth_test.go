@@ -157,6 +157,30 @@ func TestAFactorysChildrenAndAHandlersCallsAreArchived(t *testing.T) {
 	requireOnlyAFewHeaders(t, spy.about(node, afterGenesis, 600-window))
 }
 
+func TestARebuildWithAnOlderContractStartsEarlier(t *testing.T) {
+	node, db := startGeth(t), t.TempDir()
+	require.NoError(t, node.Grow(someBlocks(1, 100)...))
+	program := func(starts ...uint64) cli.Program {
+		var handlers []contract.Handler
+		for i, start := range starts {
+			at := contract.At(gethnode.Contract(i)).From(start)
+			handlers = append(handlers, contract.On(at, abi.NewEvent[struct{}]("event A()"), func(tx *backend.Tx, e contract.Event[struct{}]) error {
+				rows.Put(tx, e.Block.Number, e.Address.String())
+				return nil
+			}))
+		}
+		return programOf(evmcli.Index(contract.Indexer(backend.Schema{Name: "as", Version: 1, Tables: backend.Tables(rows)}, handlers...)))
+	}
+	follow(t, program(70), node.URL(), db)
+	require.Equal(t, follow(t, program(70, 5), node.URL(), t.TempDir(), "--archive", "off"), follow(t, program(70, 5), node.URL(), db, "--rebuild"))
+	require.Regexp(t, `from +5\n`, run(t, program(70, 5), "status", "--db", db))
+
+	t.Log("a start that --from has chosen stays")
+	follow(t, program(70, 5), node.URL(), db, "--rebuild", "--from", "40")
+	follow(t, program(70, 2), node.URL(), db, "--rebuild")
+	require.Regexp(t, `from +40\n`, run(t, program(70, 2), "status", "--db", db))
+}
+
 func TestVersion2GoesLiveWhileVersion1Serves(t *testing.T) {
 	node, kept := startGeth(t), t.TempDir()
 	require.NoError(t, node.Grow(someBlocks(1, 300)...))
