@@ -161,7 +161,7 @@ func TestARebuildWithAnOlderContractStartsEarlier(t *testing.T) {
 	node, db := startGeth(t), t.TempDir()
 	require.NoError(t, node.Grow(someBlocks(1, 100)...))
 	program := func(starts ...uint64) cli.Program {
-		var handlers []contract.Handler
+		var handlers []contract.AnyHandler
 		for i, start := range starts {
 			at := contract.At(gethnode.Contract(i)).From(start)
 			handlers = append(handlers, contract.On(at, abi.NewEvent[struct{}]("event A()"), func(tx *backend.Tx, e contract.Event[struct{}]) error {

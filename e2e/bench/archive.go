@@ -72,13 +72,30 @@ func timeFollow(binary string, flags []string) side {
 		cmd := exec.CommandContext(ctx, binary, append([]string{"follow", "--db", dir}, flags...)...)
 		cmd.Stderr = &log
 		began, nodeBefore := time.Now(), ownCPU()
-		if err := cmd.Run(); err != nil {
+		if err := cmd.Start(); err != nil {
+			return outcome{}, err
+		}
+		peak := make(chan int64, 1)
+		go func() { peak <- watchPeakRSS(cmd.Process.Pid) }()
+		if err := cmd.Wait(); err != nil {
 			return outcome{}, fmt.Errorf("chainfollow follow: %w: %s", err, &log)
 		}
 		own := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-		figures := []figure{elapsed("", time.Since(began)), elapsed("CPU with the node's", own+ownCPU()-nodeBefore), elapsed("own CPU", own)}
+		figures := []figure{elapsed("", time.Since(began)), elapsed("CPU with the node's", own+ownCPU()-nodeBefore), elapsed("own CPU", own), space("peak RSS", <-peak)}
 		digest, err := exec.CommandContext(ctx, binary, "digest", "--db", dir).Output()
 		return outcome{string(digest), figures}, err
+	}
+}
+
+// watchPeakRSS returns once the process has ended. The peak that the kernel reports then
+// would count this process's memory too.
+func watchPeakRSS(pid int) (peak int64) {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		bytes, err := peakRSS(strconv.Itoa(pid))
+		if err != nil {
+			return peak
+		}
+		peak = bytes
 	}
 }
 

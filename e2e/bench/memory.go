@@ -67,15 +67,22 @@ func runAlone(ctx context.Context, spec string) error {
 	if err != nil {
 		return err
 	}
-	status, err := os.ReadFile("/proc/self/status")
+	peak, err := peakRSS("self")
 	if err != nil {
 		return err
 	}
+	fmt.Println(o.state, o.figures[0].value, peak)
+	return nil
+}
+
+// peakRSS is that of a running process, by its name under /proc.
+func peakRSS(process string) (bytes int64, _ error) {
+	status, err := os.ReadFile("/proc/" + process + "/status")
+	if err != nil {
+		return 0, err
+	}
 	var kib int64
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	if _, err := fmt.Sscan(peak, &kib); err != nil {
-		return err
-	}
-	fmt.Println(o.state, o.figures[0].value, kib<<10)
-	return nil
+	_, err = fmt.Sscan(peak, &kib)
+	return kib << 10, err
 }
