@@ -168,10 +168,10 @@ func TestARunToTheHeadOutlastsAnOutage(t *testing.T) {
 	}
 	bubble(t, "of a long pause, during which an earlier fetch is lost", func(t *testing.T) {
 		n := newNode("a", c).failing(fetching(func(ctx context.Context, s chain.Span) error {
-			switch {
-			case s.From == 901:
+			switch s.From {
+			case 901:
 				return nil
-			case s.From == 902:
+			case 902:
 				_ = pause(ctx, time.Second)
 				return errDown
 			}
