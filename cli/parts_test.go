@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 	"unicode"
@@ -121,4 +122,14 @@ func TestLogLinesGoAboveTheStatusLine(t *testing.T) {
 	require.NoError(t, err)
 	c.show("")
 	assert.Equal(t, eraseLine+"bar"+eraseLine+"news\nbar"+eraseLine, out.String())
+}
+
+func TestAByteIsEscapedWhereverItStands(t *testing.T) {
+	for c := range 256 {
+		alone := string(appendPrintable(nil, []byte{byte(c)}))
+		for at := range 16 {
+			before, after := strings.Repeat("~", at), strings.Repeat(" ", 16-at)
+			assert.Equal(t, before+alone+after, string(appendPrintable(nil, []byte(before+string([]byte{byte(c)})+after))))
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -29,6 +30,10 @@ func oneLine(text string) string {
 func appendPrintable(dst, text []byte) []byte {
 	clean := 0 // where the part that needs no change starts
 	for i := 0; i < len(text); {
+		if len(text)-i >= 8 && printableASCII(binary.LittleEndian.Uint64(text[i:])) {
+			i += 8
+			continue
+		}
 		if ' ' <= text[i] && text[i] <= '~' {
 			i++
 			continue
@@ -43,6 +48,14 @@ func appendPrintable(dst, text []byte) []byte {
 		i += size
 	}
 	return append(dst, text[clean:]...)
+}
+
+// printableASCII reports whether each of eight bytes is from ' ' to '~'. A byte that
+// is lower gets its top bit set by the subtraction, and a higher one by the addition
+// or has it already.
+func printableASCII(eight uint64) bool {
+	const ones = 0x0101010101010101
+	return (eight|(eight-' '*ones)|(eight+ones))&(0x80*ones) == 0
 }
 
 // printJSON writes v on one line.
