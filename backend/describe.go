@@ -110,4 +110,4 @@ type holdingCodec[T any] struct {
 	held reflect.Type
 }
 
-func (c holdingCodec[T]) describe() Type { return TypeOf(c.held) } //nolint:unused // it implements Codec
+func (c holdingCodec[T]) describe() Type { return TypeOf(c.held) }

@@ -1,3 +1,4 @@
+//nolint:unused // the linter does not see that generic methods implement tableIndex
 package backend
 
 import (
@@ -138,7 +139,7 @@ func (t *Table[K, V]) reindex(s *state.Session, key, before, after []byte) {
 	}
 }
 
-func (x *Index[I, K, V]) replace(s *state.Session, key []byte, before, after *Pair[K, V]) { //nolint:unused // it implements tableIndex
+func (x *Index[I, K, V]) replace(s *state.Session, key []byte, before, after *Pair[K, V]) {
 	had, has := x.entriesOf(key, before), x.entriesOf(key, after)
 	x.setExcept(s, had, has, nil)
 	x.setExcept(s, has, had, []byte{})

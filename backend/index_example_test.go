@@ -14,6 +14,7 @@ import (
 type Swap struct {
 	Trader string
 	Time   uint64
+	Amount int64
 }
 
 type TraderTime struct {
@@ -45,7 +46,7 @@ func ExampleNewIndex() {
 	if err != nil {
 		log.Panic(err)
 	}
-	for i, swap := range []Swap{{"a", 100}, {"b", 110}, {"a", 120}} {
+	for i, swap := range []Swap{{"a", 100, 5}, {"b", 110, 6}, {"a", 120, 7}} {
 		block := chain.Block[Swap]{Slot: uint64(i + 1), Hash: chain.Hash(fmt.Sprint(i)), Body: swap}
 		if err := runner.Apply(chain.Forward(block, runner.Tip().Hash, 0)); err != nil {
 			log.Panic(err)
@@ -59,6 +60,6 @@ func ExampleNewIndex() {
 		log.Panic(err)
 	}
 	// Output:
-	// 3 {a 120}
-	// 1 {a 100}
+	// 3 {a 120 7}
+	// 1 {a 100 5}
 }
