@@ -124,6 +124,9 @@ func shapeOfFields(t reflect.Type, outer []reflect.Type) (string, error) {
 		if err != nil {
 			return "", err
 		}
+		if f.Tag.Get("stored") == "added" {
+			continue
+		}
 		if tag != "" {
 			shape += " `" + tag + "`"
 		}

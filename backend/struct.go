@@ -18,6 +18,9 @@ import (
 // "net/netip.Addr". To rename or move one of your own and keep the database, give
 // it a method StoredName() string that returns the old ones.
 //
+// A field with the tag stored:"added" is stored, and is no part of the shape. So a
+// database from before it was added still opens, and reads it as zero.
+//
 // A time is read back in UTC, and a pointer to the zero time as nil. One beyond
 // the year 9999 fails the block, so store a time that users choose as an integer.
 //

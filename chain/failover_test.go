@@ -3,6 +3,7 @@ package chain_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -102,6 +103,37 @@ func TestFailover(t *testing.T) {
 			r.start(a, newNode("b", c)).reaches(c)
 		})
 	}
+	bubble(t, "one that has hung is not preferred while another is well", func(t *testing.T) {
+		a := newNode("a", c).failing(fetching(func(ctx context.Context, s chain.Span) error { return silent(ctx, "", s) }))
+		b := newNode("b", c).with(func(b *behavior) { b.latency = time.Second })
+		newRig(t, c).start(a, b).reaches(c)
+		assert.Equal(t, 1, a.count("fetch"))
+	})
+	bubble(t, "one that is behind serves up to its very head", func(t *testing.T) {
+		a := newNode("a", c).failing(fetching(func(context.Context, chain.Span) error { return errDown }))
+		rigAt(t, c.Back(5)).start(a, newNode("b", c.Back(4))).reaches(c.Back(4))
+	})
+	bubble(t, "a failure is logged, and a block that is not ready is not", func(t *testing.T) {
+		for err, logged := range map[error]bool{errDown: true, chain.ErrNotReady: false} {
+			r := rigAt(t, c.Back(5)).start(newNode("a", c).failing(fetching(func(context.Context, chain.Span) error { return err })))
+			r.pass(time.Second)
+			assert.Equal(t, logged, strings.Contains(r.warnings(), `"endpoint failed" endpoint=a`))
+			r.cancel()
+		}
+	})
+	bubble(t, "one that serves blocks again is well, long before the head", func(t *testing.T) {
+		var failed atomic.Bool
+		a := newNode("a", c).with(func(b *behavior) { b.weight = 1 << 20 }).failing(fetching(func(context.Context, chain.Span) error {
+			if !failed.Swap(true) {
+				return errDown
+			}
+			return nil
+		}))
+		r := newRig(t, c)
+		r.during = func([]chain.Event[string]) { time.Sleep(time.Second) }
+		r.start(a).pass(30 * time.Second)
+		assert.NoError(t, r.report().Err)
+	})
 	bubble(t, "one of another chain is never used", func(t *testing.T) {
 		a := foreign("a", c.Grow(5))
 		r := newRig(t, c).start(a, newNode("b", c))

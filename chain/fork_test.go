@@ -90,6 +90,18 @@ func TestForks(t *testing.T) {
 		assert.Equal(t, []uint64{100_001 - 77_777}, r.rollBacks())
 		assert.Less(t, n.count("header"), 40)
 	})
+	bubble(t, "a search starts afresh if the chain becomes shorter meanwhile", func(t *testing.T) {
+		c := blocks(50)
+		longer, shorter := c.Back(2).Grow(3), c.Back(6).Grow(1)
+		for moment := range 70 {
+			n := newNode("a", longer)
+			r := rigAt(t, c).start(n)
+			r.pass(time.Duration(moment) * time.Millisecond)
+			n.serve(shorter)
+			r.reaches(shorter)
+			r.cancel()
+		}
+	})
 	bubble(t, "a run that mixes two branches is fetched again", func(t *testing.T) {
 		c := blocks(30)
 		orphan := c.Back(21).Grow(2).Head() // a block 11 that does not follow block 10

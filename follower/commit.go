@@ -34,27 +34,27 @@ func (b *Batch) Write() error {
 // label names a commit for the store, which repeats it if the commit is ever lost.
 func label(tip chain.Point) string { return "block " + tip.String() }
 
-// measured brings the backlog's sizes up to date, and returns it.
-func (r *Runner[B]) measured() *backlog {
+// measureBacklog brings the backlog's sizes up to date, and returns it.
+func (r *Runner[B]) measureBacklog() *backlog {
 	r.full, r.bytes = r.buffer.Full(r.log.Staged()), r.buffer.Pending()
 	return &r.backlog
 }
 
 // Flush asks for what is staged to be committed. It is then in the next batch, which
 // is ready as soon as no other is in flight.
-func (r *Runner[B]) Flush() { r.due = r.changed }
+func (r *Runner[B]) Flush() { r.flushed = r.changed }
 
 // Ready returns all that is staged as a batch, if a commit should start now, and
 // otherwise nil. The batch is in flight until [Runner.Advance].
 func (r *Runner[B]) Ready() *Batch {
-	if r.failed != nil || !r.measured().ready() {
+	if r.failed != nil || !r.measureBacklog().ready() {
 		return nil
 	}
 	r.head.span = r.log.Span()
 	b := r.next
 	b.Tip, b.Phase, b.writer = r.Tip(), r.head.phase, r.writer
 	inverse, burst := r.log.Take()
-	if burst != nil {
+	if burst != nil { // the blocks of this batch that are below the window already, for watchers
 		b.rows = append(b.rows, store.Write{Key: burstKey, Value: burst})
 	}
 	b.rows, b.inverse = append(append(r.buffer.Take(), r.head.write()), b.rows...), inverse

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// A commit starts each second, and once the source has been silent for a while. Nobody waits
-	// for a block that is far behind the head, so there the while is longer.
+	// What is staged is committed once the source has sent nothing for this long. Near the
+	// head readers wait for each block. Far from it, larger commits are cheaper.
 	idleNearHead = time.Millisecond
 	idleBehind   = 250 * time.Millisecond
 	nearHead     = 16 // slots
@@ -42,6 +42,7 @@ type machine[B any] interface {
 // batch while the next blocks run.
 type driver[B any] struct {
 	Options
+	// health also starts the goroutines, so that it can watch them, and ticks each second.
 	health *monitor
 	runner machine[B]
 	writer store.Writer
@@ -80,7 +81,8 @@ func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chai
 		close(finished)
 		<-ended
 		own = d.commit()
-		if own == nil || !errors.Is(failed, ctx.Err()) { // a failed commit outranks a plain stop
+		// Report the loop's error, unless it only says that ctx has ended and the last commit has failed.
+		if own == nil || !errors.Is(failed, ctx.Err()) {
 			own = either(failed, own)
 		}
 	}()
@@ -100,7 +102,7 @@ func (d *driver[B]) stream(ctx context.Context, source chain.Source[B], req chai
 
 // loop alone uses the Runner while a stream is open.
 func (d *driver[B]) loop(ctx context.Context, emitted <-chan []chain.Event[B], applied chan<- error, finished <-chan struct{}) (err error) {
-	d.health.ticked() // a second that passed before the stream does not count
+	d.health.ticked() // drop a tick from before the stream
 	idle := time.NewTimer(idleBehind)
 	for err == nil {
 		d.startCommit()
@@ -160,6 +162,7 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) (unappli
 		if d.health.ticked() {
 			d.runner.Flush()
 		}
+		// Wait for the commit if the event needs it, and take its result if it has landed.
 		if d.landed != nil && (!done || len(d.landed) > 0) {
 			if err := d.await(); err != nil {
 				return nil, err

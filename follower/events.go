@@ -16,31 +16,32 @@ import (
 // again. Ask Ready after every Step and every [Runner.Advance].
 func (r *Runner[B]) Step(e chain.Event[B]) (done bool, err error) { return r.step(&e, true) }
 
-func (r *Runner[B]) step(e *chain.Event[B], early bool) (done bool, err error) {
+func (r *Runner[B]) step(e *chain.Event[B], overlapped bool) (done bool, err error) {
 	if r.failed != nil {
 		return true, r.failed
 	}
 	phase, depth := backend.Following, 0
 	if e.IsRollBack {
-		if depth, err = r.log.Depth(e.Point()); depth == 0 {
-			return true, refusal(e, err)
+		depth, err = r.log.Depth(e.Point())
+		if depth == 0 { // the point is the tip, which leaves nothing to do, or it is not held
+			return true, withEvent(e, err)
 		}
 	} else if e.Irreversible(r.head.window) {
 		phase = backend.Restoring
 	}
-	if r.measured().holdsUp(e.IsRollBack, r.head.phase, phase, early) {
+	if r.measureBacklog().holdsUp(e.IsRollBack, r.head.phase, phase, overlapped) {
 		r.Flush()
 		return false, nil
 	}
 	if e.IsRollBack {
 		done, err = r.rollBack(depth)
-		return done, refusal(e, err)
+		return done, withEvent(e, err)
 	}
-	return true, refusal(e, r.forward(e, phase))
+	return true, withEvent(e, r.forward(e, phase))
 }
 
-// refusal adds the event to its error, if it has one.
-func refusal[B any](e *chain.Event[B], err error) error {
+// withEvent adds the event to its error, if it has one.
+func withEvent[B any](e *chain.Event[B], err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -67,7 +68,7 @@ func (r *Runner[B]) forward(e *chain.Event[B], phase backend.Phase) error {
 		return err
 	}
 	r.buffer.Keep()
-	r.changed, r.undone = true, 0
+	r.changed, r.undoneEarlier = true, 0
 	r.next.Blocks++
 	r.head.finalBelow = max(r.head.finalBelow, e.FinalBelow)
 	return nil
@@ -79,13 +80,13 @@ func (r *Runner[B]) applyBlock(b *chain.Block[B], phase backend.Phase) error {
 	defer func() {
 		if !applied {
 			r.buffer.Revert(before)
-			r.head.phase, r.stale = was, true
+			r.head.phase, r.needsInit = was, true
 			// A refused block has used memory too, and only a commit frees that.
 			r.changed = r.changed || r.buffer.Spent()
 		}
 	}()
 	r.head.phase = phase
-	if phase != was || r.stale {
+	if phase != was || r.needsInit {
 		if err := r.init(); err != nil {
 			return err
 		}
@@ -120,15 +121,15 @@ func (r *Runner[B]) rollBack(depth int) (done bool, err error) {
 		return failed == nil && undone < depth && !scratch.Full(0)
 	})
 	err = cmp.Or(failed, err)
-	if err == nil && undone < depth && r.undone == 0 {
+	if err == nil && undone < depth && r.undoneEarlier == 0 {
 		// This is the first of several commits. Find out now if a later one would fail.
 		err = r.log.Span().Rehearse(r.writer, depth, r.config.Memory, r.program.hasInverse)
 	}
 	if err != nil {
-		if r.undone > 0 {
-			err = fmt.Errorf("the tip has moved back %d blocks, to %s, and can go no further: %w", r.undone, r.Tip(), err)
+		if r.undoneEarlier > 0 {
+			err = fmt.Errorf("the tip has moved back %d blocks, to %s, and can go no further: %w", r.undoneEarlier, r.Tip(), err)
 		}
-		r.undone = 0
+		r.undoneEarlier = 0
 		return true, err
 	}
 	for _, w := range scratch.Take() {
@@ -140,10 +141,10 @@ func (r *Runner[B]) rollBack(depth int) (done bool, err error) {
 	if r.Tip().IsOrigin() {
 		r.head.finalBelow = 0
 	}
-	r.changed, r.rolledBack, r.stale, r.undone = true, true, true, r.undone+undone
+	r.changed, r.rolledBack, r.needsInit, r.undoneEarlier = true, true, true, r.undoneEarlier+undone
 	if undone < depth {
 		return false, nil
 	}
-	r.next.RolledBack, r.undone = r.undone, 0
+	r.next.RolledBack, r.undoneEarlier = r.undoneEarlier, 0
 	return true, r.init()
 }

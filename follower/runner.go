@@ -54,12 +54,12 @@ type Runner[B any] struct {
 	reader  *Reader
 	writer  store.Writer
 
-	id     Identity
-	head   head // its span is stale: Ready copies that from log for each batch
-	log    *rollback.Log
-	buffer *state.Buffer
-	stale  bool // the backend's Init must run before the next block
-	undone int  // how many blocks an unfinished rollback has taken back
+	id            Identity
+	head          head // its span is stale: Ready copies that from log for each batch
+	log           *rollback.Log
+	buffer        *state.Buffer
+	needsInit     bool // the backend's Init must run before the next block
+	undoneEarlier int  // blocks taken back by earlier commits of an unfinished rollback
 
 	backlog
 	next   Batch // its counts so far, and a new identity record
@@ -162,7 +162,7 @@ func (r *Runner[B]) startOver(ctx context.Context, keep Identity, spill func() e
 	case r.inFlight:
 		return errInFlight
 	}
-	r.next, r.undone = Batch{}, 0
+	r.next, r.undoneEarlier = Batch{}, 0
 	if err := wipe(ctx, r.writer, r.head.window, keep); err != nil {
 		return r.abandon(err)
 	}
@@ -190,9 +190,9 @@ func (r *Runner[B]) setIdentity(c chain.Identity) error {
 // init tells the backend to rebuild what it keeps in memory. If that fails, it
 // is tried again before the next block.
 func (r *Runner[B]) init() error {
-	r.stale = true // also if Init calls runtime.Goexit
+	r.needsInit = true // also if Init calls runtime.Goexit
 	err := r.program.init(r.buffer, r.Tip(), r.head.phase)
-	r.stale = err != nil
+	r.needsInit = err != nil
 	return err
 }
 

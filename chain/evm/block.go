@@ -11,7 +11,7 @@ type Block struct {
 	Transactions []Transaction
 	// Traces are the calls of all transactions in the order in which they began, if
 	// the [Config] asks for them.
-	Traces []Trace
+	Traces []Trace `cbor:",omitempty" stored:"added"`
 }
 
 // A Header holds the fields that EVM chains have in common. A field that a
