@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/internal/core/advice"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/rollback"
 	"github.com/chainfollow/chainfollow/store"
@@ -98,7 +99,7 @@ func decodeHead(record []byte) (head, error) {
 }
 
 func damaged(record string) error {
-	return fmt.Errorf("the database's %s: %w: restore a backup, or reset it", record, wire.ErrDamaged)
+	return advice.Append(fmt.Errorf("the database's %s: %w", record, wire.ErrDamaged), ": restore a backup, or reset it")
 }
 
 func readHead(from store.Reader) (head, error) {

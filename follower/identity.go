@@ -10,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/core/advice"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -80,7 +81,7 @@ func readIdentity(from store.Reader, h head) (id Identity, err error) {
 }
 
 func wrongDatabase(difference string) error {
-	return fmt.Errorf("%w: %s; use the program and settings that built it, or a new or reset database", ErrWrongDatabase, difference)
+	return advice.Append(fmt.Errorf("%w: %s", ErrWrongDatabase, difference), "; use the program and settings that built it, or a new or reset database")
 }
 
 func (id Identity) checkBackend(b BackendIdentity) error {

@@ -31,6 +31,8 @@ type Blocks[B any] struct {
 	Dense bool
 	// First, if set, is the slot of every first block.
 	First *uint64
+	// Low has no chain start above slot 254, for a backend whose work grows with the slot.
+	Low bool
 }
 
 // maxBlocks is the most blocks in a generated tree, or events in a sequence.
@@ -49,6 +51,9 @@ var (
 func (g Blocks[B]) Next(t *rapid.T, ancestors, elders []chain.Block[B]) (b chain.Block[B], ok bool) {
 	// A block draws the same at any place, so that shrinking can move it.
 	first, skip := firstSlots.Draw(t, "first slot"), skips.Draw(t, "skipped slots")
+	if g.Low && first > math.MaxUint8 {
+		first = 0
+	}
 	parent := tip(ancestors)
 	switch {
 	case parent.Slot == math.MaxUint64:

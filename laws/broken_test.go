@@ -292,3 +292,17 @@ func lastWriteWins(v *backend.View, canonical []block) error {
 	}
 	return nil
 }
+
+// parentInMeta takes the last block that it saw for the parent, which after a fork it is not.
+type parentInMeta struct {
+	kv
+	last chain.Hash
+}
+
+func newParentInMeta() *parentInMeta { return new(parentInMeta) }
+
+func (p *parentInMeta) Apply(tx *backend.Tx, b block) error {
+	tx.SetMeta("parent", p.last.String())
+	p.last = b.Hash
+	return p.kv.Apply(tx, b)
+}

@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"runtime/debug"
 	"strings"
+	"testing"
 
-	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/internal/harness/casefile"
 	"github.com/chainfollow/chainfollow/internal/harness/steps"
 )
@@ -76,40 +76,38 @@ func (v *violation[B]) conditions() string {
 	return text
 }
 
-func list[B any](all []steps.Step[B]) string {
-	lines := make([]string, len(all))
-	for i, s := range all {
-		lines[i] = fmt.Sprintf("%*d. %s", len(fmt.Sprint(len(all))), i+1, s)
-	}
-	return strings.Join(lines, "\n")
+// like reports whether two violations are likely of one bug.
+func (v *violation[B]) like(o *violation[B]) bool {
+	return v.failure.Kind == o.failure.Kind && v.failure.OfInverse() == o.failure.OfInverse()
 }
 
-// drawTree draws the blocks that the steps met, each below its parent.
-func drawTree[B any](all []steps.Step[B], bodies casefile.Bodies[B]) string {
-	children, m := map[chain.Point][]chain.Block[B]{}, steps.Model[B]{}
-	for _, s := range all {
-		known := func(b chain.Block[B]) bool { return b.Point() == s.Point() }
-		if s.Kind == steps.Forward && !slices.ContainsFunc(children[m.Tip()], known) {
-			children[m.Tip()] = append(children[m.Tip()], s.Block)
-		}
-		m.Do(s)
-	}
-	lines := []string{"origin"}
-	var draw func(parent chain.Point, margin string)
-	draw = func(parent chain.Point, margin string) {
-		blocks := children[parent]
-		delete(children, parent) // hashes of the user's own may form a loop
-		for i, b := range blocks {
-			twig, below := "├─ ", "│  "
-			if i == len(blocks)-1 {
-				twig, below = "└─ ", "   "
+// reported completes the report of a shrunk violation, which the flag replays.
+func (v *violation[B]) reported(test, flag string) error {
+	v.footer = "Replay:    " + command(test, flag) + "\nScenario:  " + v.save(test)
+	return blamed[B](v)
+}
+
+// exactly returns the pattern for -run that matches only the named test.
+func exactly(test string) string {
+	return "^" + strings.ReplaceAll(regexp.QuoteMeta(test), "/", "$/^") + "$"
+}
+
+// command returns the command that runs a test again, with a flag of rapid's.
+func command(test, flag string) string {
+	words := []string{"go test"}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "-tags" {
+				words = append(words, "-tags "+setting.Value)
 			}
-			lines = append(lines, margin+twig+steps.Name(b.Point())+"  "+steps.Clip(bodies.Line(b)))
-			draw(b.Point(), margin+below)
 		}
+		words = append(words, strings.TrimSuffix(info.Path, ".test"))
 	}
-	draw(chain.Point{}, "")
-	return strings.Join(lines, "\n")
+	if testing.Short() {
+		words = append(words, "-short")
+	}
+	words = append(words, "-run '"+strings.ReplaceAll(exactly(test), "'", ".")+"'", flag)
+	return strings.TrimSpace(strings.Join(words, " "))
 }
 
 var unfitForFiles = regexp.MustCompile(`[^\w.-]+`)

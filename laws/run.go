@@ -1,7 +1,6 @@
 package laws
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -17,7 +16,11 @@ import (
 type tally struct {
 	steps.Stats
 	cases, databases int
+	drawn, rowsRead  int // blocks that were generated, and rows that checks have read
 }
+
+// work is a rough cost, in blocks applied.
+func (t tally) work() int { return t.Blocks + t.drawn/2 + t.rowsRead/30 }
 
 func (l law[B]) script(s *Suite[B], events []chain.Event[B], pick func(int) int) *script[B] {
 	script := newScript(s, windowFor(events)+pick(3), pick)
@@ -28,11 +31,15 @@ func (l law[B]) script(s *Suite[B], events []chain.Event[B], pick func(int) int)
 // check returns a [*violation] if the plan breaks the law.
 func (l law[B]) check(s Suite[B], p plan[B], t *tally) error {
 	s.setup.Config = p.Config
+	s.setup.Spend = func(rows int) error {
+		t.rowsRead += rows
+		return nil
+	}
 	t.cases++
 	var writes []int // of each step
 	bodies := p.bodies()
 	play := func(all []steps.Step[B]) error {
-		r, err := steps.Play(context.Background(), s.setup, func(r *steps.Run[B]) error {
+		r, err := steps.Play(s.ctx, s.setup, func(r *steps.Run[B]) error {
 			err := r.Check()
 			for i := 0; i < len(all) && err == nil; i++ {
 				before := r.Writes()

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,9 +36,37 @@ func (s *Suite[B]) enough(t tally) bool {
 	if s.setup.Place.InMemory() {
 		return s.cases > 0 && t.cases >= s.cases
 	}
-	checks, _ := strconv.Atoi(flag.Lookup("rapid.checks").Value.String())
-	return t.databases >= cmp.Or(s.cases, max(checks/10, 1))
+	return t.databases >= cmp.Or(s.cases, max(checks()/10, 1))
 }
+
+// defaultChecks is rapid's number of cases.
+const defaultChecks = 100
+
+func rapidFlag(name string) uint64 {
+	n, _ := strconv.ParseUint(flag.Lookup("rapid."+name).Value.String(), 10, 64)
+	return n
+}
+
+func checks() int { return int(rapidFlag("checks")) }
+
+// rounds is how often the laws that have recipes go through them.
+func rounds() int { return max(checks()/defaultChecks, 1) }
+
+// thorough reports whether the run is to have the largest cases too.
+func (s *Suite[B]) thorough() bool {
+	return !testing.Short() && min(cmp.Or(s.cases, defaultChecks), checks()) >= defaultChecks
+}
+
+func (s *Suite[B]) limit(all []recipe) []recipe {
+	if s.cases > 0 {
+		return all[:min(s.cases, len(all))]
+	}
+	return all
+}
+
+// shrinkBudget is the [tally.work] that shrinking may take. Unlike a time, it gives the
+// same case on any machine.
+const shrinkBudget = 60_000
 
 // flakyTries is how often a smaller case is tried, if the failure comes and goes.
 const flakyTries = 20
@@ -54,6 +81,8 @@ type search[B any] struct {
 	tries    int
 	verdicts []verdict[B]
 	found    *violation[B]
+	budget   int   // the tally's work at which shrinking ends
+	failed   bool  // whether the last plan did
 	ended    error // what makes going on pointless
 }
 
@@ -67,8 +96,15 @@ func (s *search[B]) property(t *rapid.T) {
 	if s.ended != nil || s.found == nil && s.suite.enough(s.tally) {
 		return
 	}
-	// Rapid shrinks only to failures at the same line.
-	if s.judge(s.law.drawPlan(t, &s.suite)) {
+	// Rapid repeats a case that has failed, and that one has to fail again.
+	if s.found != nil && !s.failed && s.tally.work() > s.budget {
+		return
+	}
+	s.failed = false // also if the drawing is abandoned
+	p := s.law.drawPlan(t, &s.suite)
+	s.tally.drawn += len(p.steps)
+	s.failed = s.judge(p)
+	if s.failed { // rapid shrinks only to failures at the same line
 		t.Fatalf("the law %s is broken", s.law.name)
 	}
 }
@@ -106,6 +142,7 @@ func (s *search[B]) try(p plan[B]) *violation[B] {
 		s.ended = err
 		return nil
 	case s.found == nil:
+		s.budget = s.tally.work() + shrinkBudget
 		culprit, _ := v.blame()
 		if first, ok := s.reported[culprit.Cause]; ok {
 			s.ended = fmt.Errorf("The law %s is broken too, likely by the same culprit as %s.", s.law.name, first) //nolint:revive,staticcheck // a report, not to be wrapped
@@ -114,7 +151,7 @@ func (s *search[B]) try(p plan[B]) *violation[B] {
 		if s.reported[culprit.Cause] = s.law.name; culprit.Cause == steps.Nondeterminism {
 			s.tries = flakyTries
 		}
-	case v.failure.Kind != s.found.failure.Kind:
+	case !v.like(s.found):
 		return nil // another bug, which must not hide this one
 	}
 	return v
@@ -134,11 +171,11 @@ func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[s
 	total.cases, total.databases = total.cases+s.tally.cases, total.databases+s.tally.databases
 	switch {
 	case s.found != nil:
-		s.found.footer = "Replay:    " + log.replay() + "\nScenario:  " + s.found.save(test)
+		report := s.found.reported(test, log.flag())
 		if strings.Contains(log.failure, "flaky test") { // verdicts are remembered, so the plan differed
 			s.found.footer += "\n\n" + unsteadyGenerator
 		}
-		return blamed[B](s.found)
+		return report
 	case err != nil:
 		return fmt.Errorf("the generator failed: %w", err)
 	case log.failure != "":
@@ -166,24 +203,10 @@ func (*rapidLog) Logf(string, ...any)                 {}
 // replayFlag finds the seed if rapid gives one, and otherwise its fail file.
 var replayFlag = regexp.MustCompile(`To (?:try to )?reproduce.*(-rapid\.(?:seed=\d+|failfile=".*"))`)
 
-// replay returns the command that runs the failed case again.
-func (l *rapidLog) replay() string {
-	words := []string{"go test"}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "-tags" {
-				words = append(words, "-tags "+setting.Value)
-			}
-		}
-		words = append(words, strings.TrimSuffix(info.Path, ".test"))
-	}
-	if testing.Short() {
-		words = append(words, "-short")
-	}
-	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(l.name), "/", "$/^") + "$"
-	words = append(words, "-run '"+strings.ReplaceAll(pattern, "'", ".")+"'")
+// flag returns the flag that runs the failed case again, if rapid gave one.
+func (l *rapidLog) flag() string {
 	if found := replayFlag.FindStringSubmatch(l.failure); found != nil {
-		words = append(words, found[1])
+		return found[1]
 	}
-	return strings.Join(words, " ")
+	return ""
 }

@@ -66,6 +66,7 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		{"clock", For(after(withClock), bodies), "determinism", steps.Nondeterminism},
 		{"random metadata", For(after(withRandomMeta), bodies), "determinism", steps.Nondeterminism},
 		{"counter shared by databases", For(new(counter), bodies), "determinism", steps.Nondeterminism},
+		{"metadata from memory", ForNew(newParentInMeta, bodies), "dfs_equals_canonical", steps.HiddenState},
 		{"empty block that writes", For(after(withHeight), bodies), "sparse", steps.FalseSparse},
 		{"panic", For(after(withNilDereference), bodies), "dfs_equals_canonical", steps.RefusedBlock},
 		{"wrong logic", For(after(withLostWrite), bodies).Invariant("last write wins", lastWriteWins), "dfs_equals_canonical", steps.FalseInvariant},
@@ -78,6 +79,7 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 				require.True(t, ok, "seed %d: %v", seed, err)
 				report := err.Error()
 				assert.Contains(t, report, "Likely culprit: "+string(c.cause))
+				assert.NotRegexp(t, "backup|something else has written", report)
 				sizes = append(sizes, strings.Count(drawTree(v.run.Steps, casefile.BodiesOf(v.run.Backend)), "\n"))
 				assert.LessOrEqual(t, sizes[seed], 5, report)
 

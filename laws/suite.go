@@ -11,6 +11,7 @@
 package laws
 
 import (
+	"context"
 	"slices"
 
 	"pgregory.net/rapid"
@@ -29,6 +30,10 @@ type Suite[B any] struct {
 	blocks gen.Blocks[B]
 	empty  func(chain.Point) B
 	cases  int
+	ctx    context.Context // of the subtest, which is told of each step
+
+	merge                func(first, second B) B
+	ownMerge, oneProcess bool
 }
 
 // Bodies is a generator of blocks' bodies, in any of three forms. The last can
@@ -46,7 +51,7 @@ func For[B any, G Bodies[B]](b backend.Backend[B], bodies G) Suite[B] {
 // ForNew returns the suite of a backend that does. The constructor is called
 // each time that a database is opened, as a new process would call it.
 func ForNew[B any, T backend.Backend[B], G Bodies[B]](constructor func() T, bodies G) Suite[B] {
-	s := Suite[B]{empty: func(chain.Point) (zero B) { return zero }}
+	s := Suite[B]{empty: func(chain.Point) (zero B) { return zero }, ctx: context.Background(), merge: guessMerge[B]()}
 	s.setup.New = func() backend.Backend[B] { return constructor() }
 	switch g := any(bodies).(type) {
 	case *rapid.Generator[B]:
@@ -77,7 +82,7 @@ func (s Suite[B]) Cases(n int) Suite[B] {
 	return s
 }
 
-// Window gives every case the window k. Otherwise each has a small one of its own.
+// Window gives every case the window k. Otherwise each has one of its own.
 func (s Suite[B]) Window(k int) Suite[B] {
 	s.setup.Window = k
 	return s
@@ -107,5 +112,30 @@ func (s Suite[B]) Empty(body func(chain.Point) B) Suite[B] {
 // commits. It gets the state, and the blocks that lead to it.
 func (s Suite[B]) Invariant(name string, check func(v *backend.View, canonical []chain.Block[B]) error) Suite[B] {
 	s.setup.Invariants = append(slices.Clip(s.setup.Invariants), steps.Invariant[B]{Name: name, Check: check})
+	return s
+}
+
+// MetaInvariant is [Suite.Invariant] for a check that also gets the metadata of the
+// newest block. It is made only where that block has a rollback point.
+func (s Suite[B]) MetaInvariant(name string, check func(v *backend.View, meta map[string]string, canonical []chain.Block[B]) error) Suite[B] {
+	s.setup.Invariants = append(slices.Clip(s.setup.Invariants), steps.Invariant[B]{Name: name, CheckMeta: check})
+	return s
+}
+
+// Merge says how to make one valid body of two, so that the laws can build large
+// blocks. The second was drawn as if for a later block, whose parent has the first.
+// With nil no bodies are merged.
+//
+// Otherwise the laws join the bodies' slices, and count a failure only if the backend
+// accepts the block and its size is the cause.
+func (s Suite[B]) Merge(merge func(first, second B) B) Suite[B] {
+	s.merge, s.ownMerge = merge, true
+	return s
+}
+
+// OneProcess keeps [Check] from starting the test binary again, for a test or a
+// TestMain that must not be set up twice. What depends on the process then goes unseen.
+func (s Suite[B]) OneProcess() Suite[B] {
+	s.oneProcess = true
 	return s
 }

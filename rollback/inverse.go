@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/chainfollow/chainfollow/internal/core/advice"
 	"github.com/chainfollow/chainfollow/internal/core/state"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/store"
@@ -141,7 +142,7 @@ func (e Entry) apply(from store.Reader, to target) error {
 // verify takes the block's checksum plus that of what its ops changed.
 func (e Entry) verify(total sum) error {
 	if total != (sum{}) {
-		return fmt.Errorf("block %s: %w, so something else has written to its rows: restore a backup, or reset", e.Point, ErrMismatch)
+		return advice.Append(fmt.Errorf("block %s: %w", e.Point, ErrMismatch), ", so something else has written to its rows: restore a backup, or reset")
 	}
 	return nil
 }

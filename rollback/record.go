@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/core/advice"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -104,8 +105,8 @@ func (s Span) Walk(from store.Reader, yield func(Entry) bool) error {
 		return !stopped
 	})
 	if err == nil && !stopped && left > 0 {
-		return fmt.Errorf("the rollback point %d blocks below tip %s: %w: restore a backup, or reset the database",
-			s.Count-left, s.Tip, wire.ErrDamaged)
+		damaged := fmt.Errorf("the rollback point %d blocks below tip %s: %w", s.Count-left, s.Tip, wire.ErrDamaged)
+		return advice.Append(damaged, ": restore a backup, or reset the database")
 	}
 	return err
 }

@@ -121,6 +121,7 @@ type Fail struct {
 type Expect struct {
 	Tip            Lined[Slot]
 	RollbackPoints Lined[uint64]
+	Meta           Lined[map[string]string]
 	Rows
 }
 

@@ -24,17 +24,29 @@ func (r *Run[B]) Check() error {
 		if err := checkIndexes(r.schema.Tables, state, Name(r.Tip())); err != nil {
 			return err
 		}
-		if err := r.compare(r.path[len(r.Chain)], state); err != nil {
+		if err := r.compare(r.tip(), state); err != nil {
 			return err
 		}
 		for _, i := range r.setup.Invariants {
-			if err := i.Check(v, slices.Clone(r.Chain)); err != nil {
+			if err := r.ask(i, v); err != nil {
 				return &Failure{Kind: Violated, What: fmt.Sprintf("the invariant %q does not hold at %s", i.Name, Name(r.Tip())), Err: err}
 			}
 		}
 		return nil
 	})
 }
+
+func (r *Run[B]) ask(i Invariant[B], v *backend.View) error {
+	if i.CheckMeta == nil {
+		return i.Check(v, slices.Clone(r.Chain))
+	}
+	if r.Floor == len(r.Chain) {
+		return nil
+	}
+	return i.CheckMeta(v, maps.Clone(r.tip().meta), slices.Clone(r.Chain))
+}
+
+func (r *Run[B]) tip() *node[B] { return r.path[len(r.Chain)] }
 
 // Peek compares the database's tip and rollback points with the model, and gives
 // its state to read. Unlike [Run.Check] it keeps nothing, for a caller that has
@@ -56,7 +68,7 @@ func (r *Run[B]) compare(n *node[B], state State) error {
 		return err
 	}
 	if !n.seen {
-		if n.digest != nil && *n.digest != state.digest() {
+		if n.digest != nil && *n.digest != state.Digest() {
 			want, _ := Restore(r.ctx, r.setup.New, n.chain()) // only to show which rows differ
 			return n.changedSince(Diff(want, state))
 		}
@@ -103,6 +115,10 @@ func (r *Run[B]) checkHistory() error {
 		case n.meta == nil:
 			n.meta = make(map[string]string, len(e.Meta))
 			maps.Copy(n.meta, e.Meta)
+			r.hasMeta = r.hasMeta || len(e.Meta) > 0
+			if n == r.tip() {
+				n.metaStep = len(r.Steps)
+			}
 		case !maps.Equal(n.meta, e.Meta):
 			return &Failure{Kind: Diverged, What: fmt.Sprintf("the metadata of %s is %q, and was %q", Name(e.Point), e.Meta, n.meta)}
 		}
@@ -137,6 +153,28 @@ func (r *Run[B]) Read() (status follower.Status, state State, err error) {
 		state, err = r.snapshot()
 	}
 	return status, state, cmp.Or(err, r.spend(len(state)))
+}
+
+// Meta returns the metadata of the committed tip, which has none without a rollback point.
+func (r *Run[B]) Meta() (map[string]string, error) {
+	history, err := r.runner.History()
+	if len(history) == 0 {
+		return nil, err
+	}
+	return history[len(history)-1].Meta, cmp.Or(err, r.spend(len(history)))
+}
+
+// Look commits, and returns the state and the tip's metadata.
+func (r *Run[B]) Look() (State, map[string]string, error) {
+	if err := r.Commit(); err != nil {
+		return nil, nil, err
+	}
+	meta, err := r.Meta()
+	if err != nil {
+		return nil, nil, err
+	}
+	state, err := r.snapshot()
+	return state, meta, err
 }
 
 func (r *Run[B]) snapshot() (state State, err error) {

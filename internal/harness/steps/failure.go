@@ -1,10 +1,14 @@
 package steps
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"runtime"
 	"strings"
+
+	"github.com/chainfollow/chainfollow/internal/core/advice"
+	"github.com/chainfollow/chainfollow/rollback"
 )
 
 // A FailureKind says which check failed.
@@ -40,7 +44,7 @@ type Failure struct { //nolint:errname // it is a verdict of a test, as opposed 
 func (f *Failure) Summary() string {
 	text := f.What
 	if f.Err != nil {
-		text = strings.TrimPrefix(text+": "+f.Err.Error(), ": ")
+		text = strings.TrimPrefix(text+": "+advice.Strip(f.Err), ": ")
 	}
 	return PrintableLines(text)
 }
@@ -53,6 +57,11 @@ func (f *Failure) Error() string {
 }
 
 func (f *Failure) Unwrap() error { return f.Err }
+
+// OfInverse reports whether the Runner found that an inverse did not take its block back.
+func (f *Failure) OfInverse() bool {
+	return errors.Is(f, rollback.ErrWrongInverse) || errors.Is(f, rollback.ErrMismatch)
+}
 
 func refused(err error) error {
 	if err == nil {

@@ -24,7 +24,7 @@ func (k *keptStates[B]) add(n *node[B]) {
 	for k.bytes > maxKept && len(k.nodes) > 1 {
 		oldest := k.nodes[0]
 		k.nodes, k.bytes = k.nodes[1:], k.bytes-oldest.state.size()
-		oldest.seen, oldest.state, oldest.digest = false, nil, new(oldest.state.digest())
+		oldest.seen, oldest.state, oldest.digest = false, nil, new(oldest.state.Digest())
 	}
 }
 
@@ -35,7 +35,8 @@ func (s State) size() (bytes int) {
 	return bytes
 }
 
-func (s State) digest() (sum uint64) {
+// Digest returns a hash of the rows, which is the same in every process.
+func (s State) Digest() (sum uint64) {
 	for _, row := range s {
 		sum = xxh3.HashStringSeed(row.Value, xxh3.HashStringSeed(row.Key, xxh3.HashStringSeed(row.Table.Name(), sum)))
 	}

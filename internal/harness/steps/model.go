@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"iter"
 	"reflect"
 	"slices"
 
@@ -71,6 +72,8 @@ type node[B any] struct {
 	digest *uint64
 	// meta is not nil once the block has been seen with a rollback point.
 	meta map[string]string
+	// metaStep is how many steps had been taken then, if the block was the tip.
+	metaStep int
 }
 
 func (n *node[B]) child(s Step[B]) *node[B] {
@@ -93,4 +96,20 @@ func (n *node[B]) chain() (blocks []chain.Block[B]) {
 	}
 	slices.Reverse(blocks)
 	return blocks
+}
+
+// branches yields n and all nodes after it, once each, in runs of which each node is
+// the parent of the next.
+func (n *node[B]) branches() iter.Seq[[]*node[B]] {
+	return func(yield func([]*node[B]) bool) {
+		for starts := []*node[B]{n}; len(starts) > 0; starts = starts[1:] {
+			branch := []*node[B]{starts[0]}
+			for last := starts[0]; len(last.children) > 0; last = last.children[0] {
+				branch, starts = append(branch, last.children[0]), append(starts, last.children[1:]...)
+			}
+			if !yield(branch) {
+				return
+			}
+		}
+	}
 }

@@ -28,6 +28,9 @@ type Setup[B any] struct {
 type Invariant[B any] struct {
 	Name  string
 	Check func(v *backend.View, canonical []chain.Block[B]) error
+	// CheckMeta, if set, takes the place of Check, and is also given the tip's metadata.
+	// It is not called at a tip that has no rollback point.
+	CheckMeta func(v *backend.View, meta map[string]string, canonical []chain.Block[B]) error
 }
 
 // A Run is a follower that takes steps. After an error it can only be closed.
@@ -52,6 +55,7 @@ type Run[B any] struct {
 	flight  *flight[B]
 	path    []*node[B] // from the origin to the tip
 	checked bool       // since the last step
+	hasMeta bool       // whether any block so far has set metadata
 	kept    keptStates[B]
 }
 
@@ -147,6 +151,7 @@ func (r *Run[B]) Take(s Step[B]) error {
 	if err := r.ctx.Err(); err != nil {
 		return err
 	}
+	Beat(r.ctx, s.Slot)
 	r.Steps = append(r.Steps, s)
 	defer func() { r.checked = false }()
 	r.Stats.count(s.Kind, s.Refused)
@@ -175,6 +180,7 @@ func (r *Run[B]) advance(s Step[B]) {
 		r.path, r.staged = append(r.path, r.path[len(r.path)-1].child(s)), append(r.staged, s)
 	}
 	r.Model.Do(s)
+	r.Stats.LongestChain = max(r.Stats.LongestChain, len(r.Chain))
 	r.path = r.path[:len(r.Chain)+1]
 }
 
@@ -243,7 +249,9 @@ func (r *Run[B]) rollBack(s Step[B]) error {
 		return &Failure{Kind: Unexpected, What: "the rollback was refused for another reason", Err: err}
 	}
 	height := len(r.Chain)
-	if r.advance(s); height-len(r.Chain) == r.Window {
+	r.advance(s)
+	r.Stats.DeepestRollback = max(r.Stats.DeepestRollback, height-len(r.Chain))
+	if height-len(r.Chain) == r.Window {
 		r.Stats.FullRollbacks++
 	}
 	r.committed()

@@ -20,6 +20,8 @@ type Stats struct {
 	// Overlaps counts the blocks that were applied while a commit was in flight, and
 	// LostFlights the crashes and failed commits in that state.
 	Overlaps, LostFlights int
+	// LargestBlock is the most rows that one block changed.
+	LongestChain, DeepestRollback, LargestBlock int
 	// Tables names those in which a block changed a row.
 	Tables []string
 }
@@ -54,7 +56,10 @@ func (n *node[B]) tally(s *Stats) {
 	if !n.parent.seen {
 		return
 	}
+	rows := 0
 	changes(n.parent.state, n.state, func(from, to *Row) {
+		rows++
+		s.LargestBlock = max(s.LargestBlock, rows)
 		s.touch(cmp.Or(from, to).Table.Name())
 		switch {
 		case from == nil:
@@ -86,6 +91,8 @@ func (s *Stats) fields() []*int {
 // Add adds the counts of o.
 func (s *Stats) Add(o Stats) {
 	s.touch(o.Tables...)
+	s.LongestChain, s.DeepestRollback = max(s.LongestChain, o.LongestChain), max(s.DeepestRollback, o.DeepestRollback)
+	s.LargestBlock = max(s.LargestBlock, o.LargestBlock)
 	theirs := o.fields()
 	for i, n := range s.fields() {
 		*n += *theirs[i]
@@ -97,7 +104,9 @@ func (s Stats) String() string {
 %d forks, %d of them with branches whose states differ
 %d rollbacks, %d of them as deep as the window, and %d refusals
 %d restarts, %d crashes, %d failed commits, %d resets
-%d blocks beside a commit in flight, and %d crashes or failures of such a commit`,
+%d blocks beside a commit in flight, and %d crashes or failures of such a commit
+the longest chain had %d blocks, the deepest rollback took back %d, and the largest block changed %d rows`,
 		s.Blocks, s.Inserts, s.Overwrites, s.Deletes, s.Prunes, s.Forks, s.DifferingForks,
-		s.Rollbacks, s.FullRollbacks, s.Refusals, s.Restarts, s.Crashes, s.FailedCommits, s.Resets, s.Overlaps, s.LostFlights)
+		s.Rollbacks, s.FullRollbacks, s.Refusals, s.Restarts, s.Crashes, s.FailedCommits, s.Resets, s.Overlaps, s.LostFlights,
+		s.LongestChain, s.DeepestRollback, s.LargestBlock)
 }
