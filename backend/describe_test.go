@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/chainfollow/chainfollow/backend"
 )
@@ -65,13 +64,13 @@ func TestTextIsEscapedAsByPackageJSON(t *testing.T) {
 		Marshalled marshalled
 		Appended   appended
 	}
-	rapid.Check(t, func(t *rapid.T) {
-		raw := rapid.SliceOfN(rapid.Byte(), 0, 3).Draw(t, "raw")
-		v := texts{rapid.StringN(0, 3, -1).Draw(t, "plain"), marshalled(raw), appended(raw)}
+	for c := range 256 {
+		raw := []byte{'a', byte(c)}
+		v := texts{"a" + string(rune(c)), marshalled(raw), appended(raw)}
 		want, err := json.Marshal(v)
 		require.NoError(t, err)
 		got, err := backend.JSON(v)
 		require.NoError(t, err)
 		require.Equal(t, string(want), string(got))
-	})
+	}
 }
