@@ -124,9 +124,8 @@ func filesIn(dir string) (files []string) {
 }
 
 func TestWhateverTheArchiveHoldsAStreamDeliversTheNodesChain(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "archive")
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp("", "archive")
-		require.NoError(t, err)
 		defer os.RemoveAll(dir)
 		c := sourcetest.NewChain(sourcetest.Shape{First: 1, Skips: rapid.Bool().Draw(t, "skips")}).Grow(40)
 		for range 6 {

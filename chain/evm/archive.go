@@ -45,6 +45,8 @@ func (q *blockQuery) FetchBlank(ctx context.Context, slots []uint64) (chain.Run[
 
 func (q *blockQuery) IsBlank(b *Block) bool { return len(b.Logs) == 0 }
 
+// Contents rests on this: a fetch has a part's logs in all of its span, also before the
+// part's own first block.
 func (q *blockQuery) Contents(through uint64) []byte {
 	c := contents{extras: q.with, byHash: q.node.cfg.LogsByHash}
 	for _, p := range q.logs.through(through) {
@@ -88,7 +90,7 @@ func (q *blockQuery) Without(segments [][]byte, through uint64) (archive.Query[B
 		for _, stored := range boxes {
 			held := stored.load(q.node.archive)
 			for i := range parts {
-				if rest, helps := held.cutFrom(left[i]); helps && len(rest) <= maxBoxes {
+				if rest, helps := allWithout(left[i], held); helps && len(rest) <= maxBoxes {
 					left[i], touched[i], used[s] = rest, true, true
 				}
 			}

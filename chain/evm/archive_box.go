@@ -60,8 +60,8 @@ func divide[T comparable](want, held []T) (shared, lacking []T, ok bool) {
 	return shared, lacking, len(shared) > 0
 }
 
-// cutFrom returns what is left of boxes without the logs of held, and whether that is less.
-func (held box) cutFrom(boxes []box) (left []box, helps bool) {
+// allWithout returns what is left of boxes without the logs of held, and whether that is less.
+func allWithout(boxes []box, held box) (left []box, helps bool) {
 	for _, b := range boxes {
 		pieces, ok := b.without(held)
 		if !ok {

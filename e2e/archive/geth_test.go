@@ -20,6 +20,7 @@ import (
 	"github.com/chainfollow/chainfollow/cli"
 	"github.com/chainfollow/chainfollow/cli/evmcli"
 	"github.com/chainfollow/chainfollow/e2e/internal/gethnode"
+	"github.com/chainfollow/chainfollow/e2e/internal/program"
 )
 
 const (
@@ -103,6 +104,35 @@ func TestARebuildAsksOnlyForWhatIsNew(t *testing.T) {
 	}
 }
 
+func TestTheCommandTakesOneMoreTokenWithRebuild(t *testing.T) {
+	node, chainfollow := startGeth(t), program.Build(t)
+	blocks := make([][]gethnode.Tx, 100)
+	for i := range blocks {
+		blocks[i] = []gethnode.Tx{gethnode.Emit(gethnode.Contract(i%3), gethnode.Transfer(evm.Address{1}, evm.Address{byte(i)}, big.NewInt(5)))}
+	}
+	require.NoError(t, node.Grow(blocks...))
+	spy := spyOn(node.URL(), nil)
+	defer spy.Close()
+	one := gethnode.Contract(0).String()
+	both, db, clean := one+","+gethnode.Contract(1).String(), t.TempDir(), t.TempDir()
+	follow := func(more ...string) []string {
+		return append([]string{"follow", "--rpc", spy.URL, "--until", "head"}, more...)
+	}
+	chainfollow.Run(t, follow("--db", clean, "--token", both, "--from", "20", "--archive", "off")...)
+	chainfollow.Run(t, follow("--db", db, "--token", one, "--from", "20", "--window", "10")...)
+	require.Contains(t, chainfollow.Refuse(t, follow("--db", db, "--token", both)...), "name a new database, or add --rebuild")
+
+	spy.about(node, 0, 0)
+	chainfollow.Run(t, follow("--db", db, "--token", both, "--rebuild")...)
+	chainfollow.Run(t, follow("--db", db, "--rebuild")...) // which keeps both
+	require.Equal(t, chainfollow.Run(t, "digest", "--db", clean), chainfollow.Run(t, "digest", "--db", db))
+	logs := spy.about(node, 20, 100-window)["eth_getLogs"]
+	require.NotEmpty(t, logs)
+	for _, query := range logs {
+		require.Equal(t, contracts(1).Addresses, query.Address)
+	}
+}
+
 func filesIn(t require.TestingT, dir string) (files []string) {
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -160,7 +190,7 @@ func TestAFactorysChildrenAndAHandlersCallsAreArchived(t *testing.T) {
 func TestARebuildWithAnOlderContractStartsEarlier(t *testing.T) {
 	node, db := startGeth(t), t.TempDir()
 	require.NoError(t, node.Grow(someBlocks(1, 100)...))
-	program := func(starts ...uint64) cli.Program {
+	from := func(starts ...uint64) cli.Program {
 		var handlers []contract.AnyHandler
 		for i, start := range starts {
 			at := contract.At(gethnode.Contract(i)).From(start)
@@ -171,14 +201,14 @@ func TestARebuildWithAnOlderContractStartsEarlier(t *testing.T) {
 		}
 		return programOf(evmcli.Index(contract.Indexer(backend.Schema{Name: "as", Version: 1, Tables: backend.Tables(rows)}, handlers...)))
 	}
-	follow(t, program(70), node.URL(), db)
-	require.Equal(t, follow(t, program(70, 5), node.URL(), t.TempDir(), "--archive", "off"), follow(t, program(70, 5), node.URL(), db, "--rebuild"))
-	require.Regexp(t, `from +5\n`, run(t, program(70, 5), "status", "--db", db))
+	follow(t, from(70), node.URL(), db)
+	require.Equal(t, follow(t, from(70, 5), node.URL(), t.TempDir(), "--archive", "off"), follow(t, from(70, 5), node.URL(), db, "--rebuild"))
+	require.Regexp(t, `from +5\n`, run(t, from(70, 5), "status", "--db", db))
 
 	t.Log("a start that --from has chosen stays")
-	follow(t, program(70, 5), node.URL(), db, "--rebuild", "--from", "40")
-	follow(t, program(70, 2), node.URL(), db, "--rebuild")
-	require.Regexp(t, `from +40\n`, run(t, program(70, 2), "status", "--db", db))
+	follow(t, from(70, 5), node.URL(), db, "--rebuild", "--from", "40")
+	follow(t, from(70, 2), node.URL(), db, "--rebuild")
+	require.Regexp(t, `from +40\n`, run(t, from(70, 2), "status", "--db", db))
 }
 
 func TestVersion2GoesLiveWhileVersion1Serves(t *testing.T) {

@@ -112,9 +112,8 @@ func (w *world) damage(t *rapid.T) {
 
 func TestEveryHistoryEndsInTheDigestOfACleanSync(t *testing.T) {
 	require.NoError(t, flag.Set("rapid.checks", fmt.Sprint(testsize.Pick(3, 100))))
+	dir := filepath.Join(t.TempDir(), "world")
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp("", "archive")
-		require.NoError(t, err)
 		defer os.RemoveAll(dir)
 		node, err := gethnode.Start()
 		require.NoError(t, err)
