@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -109,7 +110,9 @@ func follow(t assert.TestingT, dir string, node *model, c sourcetest.Chain, spar
 	f := &sourcetest.Follower[string]{Model: c, Window: window, Sparse: sparse, Data: func(body string) string { return body }}
 	request := f.Request(modelID)
 	request.Until = chain.UntilHead()
-	assert.NoError(t, Poll(Open(dir), format, chain.PollOptions{Budget: 1 << 16}, node).Stream(context.Background(), request, f.Emit))
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	assert.NoError(t, Poll(Open(dir), format, chain.PollOptions{Budget: 1 << 16}, node).Stream(ctx, request, f.Emit))
 	assert.Equal(t, c.Head().Point(), f.Tip())
 }
 
