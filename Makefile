@@ -2,7 +2,7 @@
 
 ROCKSDB := $(CURDIR)/scripts/with-rocksdb
 ENGINES := $(ROCKSDB) $(CURDIR)/scripts/with-postgres
-NODES   := $(ENGINES) $(CURDIR)/scripts/with-evm-nodes
+NODES   := $(ENGINES) $(CURDIR)/scripts/with-evm-nodes $(CURDIR)/scripts/with-chromium
 LINTER  := $(ROCKSDB) $(CURDIR)/scripts/with-linter
 
 # The packages that share memory between goroutines. The race detector compiles

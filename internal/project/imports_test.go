@@ -83,7 +83,7 @@ func TestPackagesImportOnlyFromBelow(t *testing.T) {
 
 func TestTheRunnerHasNoClockOrGoroutine(t *testing.T) {
 	// These files of package follower are the driver and the Reader.
-	around := regexp.MustCompile(`^follower/(follow|driver|health|reader|past|watch)\.go$`)
+	around := regexp.MustCompile(`^follower/(follow|driver|health|reader|past|watch|tracker)\.go$`)
 	runner := regexp.MustCompile(`^(follower|rollback|internal/core/state)/`)
 	files := 0
 	eachSourceFile(t, func(path string, file *ast.File) {
