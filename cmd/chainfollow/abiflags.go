@@ -66,9 +66,8 @@ func readABIFile(path string) (*abi.File, error) {
 
 var commas = regexp.MustCompile(`\s*,\s*`)
 
-// chooseEvents returns the signatures of the events that --event names, or else of all.
-func (a *abiFlags) chooseEvents(file *abi.File) (signatures []string, err error) {
-	var chosen []solidity.Signature
+// findEvents returns the events that --event names, or else all.
+func (a *abiFlags) findEvents(file *abi.File) (chosen []solidity.Signature, err error) {
 	if len(a.events) == 0 {
 		chosen = file.Events
 	}
@@ -84,6 +83,15 @@ func (a *abiFlags) chooseEvents(file *abi.File) (signatures []string, err error)
 			}
 			chosen = append(chosen, found...)
 		}
+	}
+	return chosen, nil
+}
+
+// chooseEvents returns the signatures of the events that findEvents gives.
+func (a *abiFlags) chooseEvents(file *abi.File) (signatures []string, err error) {
+	chosen, err := a.findEvents(file)
+	if err != nil {
+		return nil, err
 	}
 	for _, s := range chosen {
 		// This refuses what could not be indexed, and gives each the form that a database records.

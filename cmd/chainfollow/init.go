@@ -53,7 +53,7 @@ func (f *initFlags) module() (m scaffold.Module, err error) {
 	if err != nil {
 		return m, err
 	}
-	if m.Events, err = f.chooseEvents(file); err != nil {
+	if m.Events, err = f.findEvents(file); err != nil {
 		return m, err
 	}
 	m.Contracts, err = f.contracts()

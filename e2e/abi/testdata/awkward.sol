@@ -10,6 +10,8 @@ interface Awkward {
     event Leg_(address to, address _to, address TO, uint64 $, uint64 _, bool _1, bool);
     event Row(bool same, bool same);
     event Indexer();
+    event Origin(address origin, uint8 Block_Time);
+    event SentRow(bool sentRow);
     event main(uint40 contract_, uint256 tx_hash);
     event OnSent(function callback, fixed168x10 price);
     event SentEvent();

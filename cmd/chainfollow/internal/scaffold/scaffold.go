@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"go/format"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,15 +20,15 @@ import (
 	"github.com/chainfollow/chainfollow/backend/events"
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/chain/evm/abi"
+	"github.com/chainfollow/chainfollow/chain/evm/solidity"
 )
 
 // A Module is an indexer with a table and a handler for each event.
 type Module struct {
 	Contracts []evm.Address
 	From      uint64
-	// Events are signatures.
-	Events  []string
-	Library Library
+	Events    []solidity.Signature
+	Library   Library
 }
 
 // Write makes the folder if need be, and writes the module into it, named after
@@ -126,26 +127,36 @@ type event struct {
 	Name, Signature, TableName string
 	Args                       structType
 	// These are names in Go.
-	Declaration, Table, Handler string
+	Declaration, Row, Table, Handler string
 }
 
 func (m Module) source(name string) (source, error) {
 	s := source{Name: name, Contracts: m.Contracts, From: m.From}
-	tables, err := events.NameTables(m.Events)
+	// The text of a signature does not have the names of its structs.
+	byText := map[string]solidity.Signature{}
+	for _, signature := range m.Events {
+		parsed, err := abi.ParseEvent[any](signature.String())
+		if err != nil {
+			return s, err
+		}
+		byText[parsed.Signature().String()] = signature
+	}
+	tables, err := events.NameTables(slices.Collect(maps.Keys(byText)))
 	if err != nil {
 		return s, err
 	}
-	p := newGoPackage("Indexer", "Row", "TestLaws")
+	p := newGoPackage("Indexer", "Origin", "TestLaws")
 	// The events' types come first, so that they get the plainest names.
 	for _, t := range tables {
 		s.Events = append(s.Events, event{Args: structType{Name: p.declare(abi.GoName(t.Event.Signature().Name))}})
 	}
 	for i, t := range tables {
-		signature, goName := t.Event.Signature(), s.Events[i].Args.Name
+		signature, goName := byText[t.Event.Signature().String()], s.Events[i].Args.Name
 		variable := unexported(goName)
 		s.Events[i] = event{
 			Name: signature.Name, Signature: signature.String(), TableName: t.Table, Args: p.structOf(goName, signature.Inputs),
-			Declaration: p.declare(variable + "Event"), Table: p.declare(variable + "Rows"), Handler: p.declare("on" + goName),
+			Declaration: p.declare(variable + "Event"), Row: p.declare(goName + "Row"),
+			Table: p.declare(variable + "Rows"), Handler: p.declare("on" + goName),
 		}
 	}
 	s.Tuples = p.tuples
@@ -159,6 +170,17 @@ func unexported(name string) string {
 		end-- // the last capital starts the next word
 	}
 	return strings.ToLower(name[:end]) + name[end:]
+}
+
+// OwnField returns the name for a field that a row has beside its event's arguments,
+// with "_" before it if an argument has that name.
+func (s source) OwnField(name string) string {
+	for _, e := range s.Events {
+		if slices.ContainsFunc(e.Args.Fields, func(f field) bool { return strings.EqualFold(f.Label, name) }) {
+			return s.OwnField("_" + name)
+		}
+	}
+	return name
 }
 
 // Uses reports whether a field has a type of the package with this name.

@@ -16,7 +16,11 @@ type structType struct {
 	Fields []field
 }
 
-type field struct{ Name, Type, Tag string }
+type field struct {
+	Name, Type, Tag string
+	// Label is the field's name in JSON and SQL.
+	Label string
+}
 
 // A goPackage hands out the names of the generated package, and collects its
 // types for tuples.
@@ -56,14 +60,15 @@ func (p *goPackage) structOf(name string, params []solidity.Param) structType {
 	needsTags := !namesMatch(params, derived)
 	for i, param := range params {
 		f := derived.Field(i)
-		goType, tag := "evm.Hash", fmt.Sprintf("json:%q", f.Tag.Get("json"))
+		label := f.Tag.Get("json")
+		goType, tag := "evm.Hash", fmt.Sprintf("json:%q", label)
 		if !param.Hashed() {
 			goType = p.typeName(param.Type, f.Type, name+f.Name)
 		}
 		if needsTags {
 			tag = string(f.Tag)
 		}
-		s.Fields = append(s.Fields, field{f.Name, goType, tag})
+		s.Fields = append(s.Fields, field{f.Name, goType, tag, label})
 	}
 	return s
 }
