@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -16,20 +17,22 @@ const (
 	codePatience  = 5 * time.Second
 )
 
-// ExpectCode returns the source with a check: as a stream starts, it logs a
+// ExpectCode returns the source with a check: as its first stream starts, it logs a
 // warning for each of the first 100 contracts that has no code at the node's
 // head. Such an address is most often mistyped or of another chain, and would
 // give empty tables. It is no error, as a contract may be gone or yet to come.
 //
 // Apply [chain.Map] first, since that needs the source that [New] returns.
 func ExpectCode[B any](source chain.Source[B], rpc chain.RPC, contracts ...Address) chain.Source[B] {
-	return &codeCheck[B]{source, rpc, contracts[:min(len(contracts), maxCodeChecks)]}
+	return &codeCheck[B]{Source: source, rpc: rpc, contracts: contracts[:min(len(contracts), maxCodeChecks)]}
 }
 
 type codeCheck[B any] struct {
 	chain.Source[B]
 	rpc       chain.RPC
 	contracts []Address
+	// checked is set once an endpoint has answered.
+	checked atomic.Bool
 }
 
 // Stream checks on the side, so that a dead endpoint holds no block up.
@@ -37,7 +40,7 @@ func (c *codeCheck[B]) Stream(ctx context.Context, req chain.Request, emit func(
 	checkCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var check sync.WaitGroup
-	if req.Log != nil {
+	if req.Log != nil && !c.checked.Load() {
 		check.Go(func() { c.warn(checkCtx, req.Log) })
 	}
 	err := c.Source.Stream(ctx, req, emit)
@@ -57,6 +60,7 @@ func (c *codeCheck[B]) warn(ctx context.Context, log *slog.Logger) {
 			log.Debug("could not check that the contracts have code", "endpoint", client.String(), "reason", err)
 			continue
 		}
+		c.checked.Store(true)
 		for _, address := range empty {
 			log.Warn("this address has no code: check it, and that the node is on its chain and in sync", "address", address.String(), "endpoint", client.String())
 		}

@@ -113,6 +113,9 @@ func testMistakes(t *testing.T, chainfollow program.Program) {
 	require.NoError(t, err, "%s", log)
 	assert.Regexp(t, "has no code.*"+holder.String(), string(log))
 	assert.Equal(t, 1, strings.Count(string(log), "has no code"))
+	log, err = exec.CommandContext(t.Context(), string(chainfollow), "verify", "--db", db, "--rpc", node.URL()).CombinedOutput()
+	require.NoError(t, err, "%s", log)
+	assert.Equal(t, 1, strings.Count(string(log), "has no code"), "though verify streams several times")
 	assert.Contains(t, chainfollow.Run(t, "status", "--db", db), "tables   Transfer, _skipped\n")
 }
 
@@ -144,5 +147,5 @@ func testInit(t *testing.T, chainfollow program.Program) {
 	indexer.Run(t, follow(node, db)...)
 	rows := indexer.Run(t, "dump", "--db", db, "Transfer")
 	assert.Equal(t, 1, strings.Count(rows, "\n"), "block 1 is before --from, and one log is another contract's")
-	assert.Contains(t, rows, `"to":"`+holder.String()+`","value":"20"},"contract":"`+token.String())
+	assert.Contains(t, rows, `"to":"`+holder.String()+`","value":"20","contract":"`+token.String())
 }
