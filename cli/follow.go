@@ -31,6 +31,7 @@ type followCommand struct {
 
 	listener net.Listener // nil without --listen
 	job      job
+	former   string // the database's instance before this run rebuilt it
 	start    uint64 // the slot at which the job's source starts
 	wiped    bool   // a first run has failed, and left nothing in the database
 }

@@ -48,6 +48,9 @@ func (c *followCommand) rebuildIfChanged(ctx context.Context, s store.Store, sta
 	if err := c.checkHistory(ctx, j, status); err != nil {
 		return status, fmt.Errorf("nothing was wiped, as the rebuild could not succeed: %w", err)
 	}
+	if c.former, err = follower.InstanceOf(s); err != nil {
+		return status, err
+	}
 	c.log.Info("wiping the rows to rebuild", "reason", change)
 	id.Genesis = cmp.Or(id.Genesis, status.Chain.Genesis)
 	if err := j.rebuild(ctx, s, id); err != nil {

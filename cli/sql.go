@@ -44,7 +44,7 @@ func (c *followCommand) followAndMirror(ctx context.Context, s store.Store, o fo
 	if c.mirror == nil {
 		return c.job.follow(ctx, s, o)
 	}
-	db := sink.Database{Location: store.Redact(c.db)}
+	db := sink.Database{Location: store.Redact(c.db), Former: c.former}
 	if db.Reader, err = c.job.reader(s); err != nil {
 		return err
 	}

@@ -63,6 +63,16 @@ type Changes struct {
 	tracker *Tracker
 }
 
+// InstanceOf returns a database's [Changes.Instance]. It needs no backend.
+func InstanceOf(s store.Store) (instance string, err error) {
+	err = atHead(s, func(from store.Reader, _ head) error {
+		stored, err := from.Get(store.State, instanceKey)
+		instance = string(stored)
+		return err
+	})
+	return instance, err
+}
+
 // Tables returns the backend's tables in name order.
 func (r *Reader) Tables() []backend.AnyTable {
 	return slices.SortedFunc(slices.Values(r.schema.declared), func(a, b backend.AnyTable) int { return cmp.Compare(a.Name(), b.Name()) })

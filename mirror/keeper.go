@@ -151,6 +151,11 @@ func (k *keeper) round(ctx context.Context, last bool) (err error) {
 
 func (k *keeper) bringTo(ctx context.Context, c *follower.Changes, last bool) error {
 	r, owner := k.record, ownerOf(c, k.db.Location)
+	if k.db.Former != "" && r.instance == k.db.Former && r.lineage != owner.lineage {
+		if err := k.server.bequeath(ctx, r, owner.lineage); err != nil {
+			return err
+		}
+	}
 	if err := k.checkOwner(owner); err != nil {
 		return err
 	}

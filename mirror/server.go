@@ -115,6 +115,20 @@ func (s server) begin(ctx context.Context, r *record, plan string) error {
 	return nil
 }
 
+// bequeath lets a database of this lineage take the tables, also in a later run.
+func (s server) bequeath(ctx context.Context, r *record, lineage string) error {
+	held := false
+	err := s.one(ctx, `UPDATE `+s.in(stateTable)+` SET lineage = $1 WHERE instance = $2 RETURNING true`, []any{lineage, r.instance}, &held)
+	if err != nil {
+		return err
+	}
+	if !held {
+		return errMoved
+	}
+	r.lineage = lineage
+	return nil
+}
+
 // check fails unless the server answers, and still holds r.
 func (s server) check(ctx context.Context, r *record) error {
 	if !r.exists {

@@ -122,8 +122,19 @@ func testMistakes(t *testing.T, chainfollow program.Program) {
 func testSQL(t *testing.T, chainfollow program.Program) {
 	node, url := startNode(t), pgtest.Start(t).URL()
 	require.NoError(t, node.Grow(pay(1), pay(20)))
-	chainfollow.Run(t, follow(node, filepath.Join(t.TempDir(), "db"), "--sql", url,
-		"--abi", writeFile(t, tokenABI), "--abi", "testdata/awkward.sol", "--address", token.String())...)
+	flags := func(db string, address evm.Address) []string {
+		return follow(node, db, "--sql", url, "--rebuild",
+			"--abi", writeFile(t, tokenABI), "--abi", "testdata/awkward.sol", "--address", address.String())
+	}
+	db := filepath.Join(t.TempDir(), "db")
+	chainfollow.Run(t, flags(db, holder)...)
+	chainfollow.Run(t, flags(db, token)...) // a rebuild keeps its own tables
+
+	other := filepath.Join(t.TempDir(), "db")
+	chainfollow.Run(t, follow(node, other, "--sql", url+"&schema=other", "--abi", writeFile(t, tokenABI), "--address", token.String())...)
+	log, err := exec.CommandContext(t.Context(), string(chainfollow), flags(other, holder)...).CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(log), "mirrors another database", "a rebuild takes no others")
 
 	conn, err := pgx.Connect(t.Context(), url)
 	require.NoError(t, err)

@@ -36,6 +36,9 @@ type Database struct {
 	// Location, if set, says where it is, the same way on each run. After a reset, or
 	// when it has been made anew, that is how it is known for the tables' owner.
 	Location string
+	// Former, if set with Location, is its [follower.InstanceOf] before a rebuild. It
+	// keeps the tables that it had then, whatever has changed.
+	Former string
 }
 
 // A State is what a mirror is doing.
