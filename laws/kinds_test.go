@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chainfollow/chainfollow/backend"
+	"github.com/chainfollow/chainfollow/gen"
 	"github.com/chainfollow/chainfollow/internal/harness/steps"
 	"github.com/chainfollow/chainfollow/internal/project/testsize"
 	"github.com/chainfollow/chainfollow/laws"
@@ -77,11 +78,14 @@ func TestEachKindOfBugIsCaught(t *testing.T) {
 				c.check(t)
 				return
 			}
+			t.Parallel()
 			var slowest time.Duration
 			for seed := range testsize.Pick(1, 20) {
-				// The usual run saves the time of the laws that have nothing to find.
-				only := testsize.Pick([]string{"-test.run=^" + t.Name() + "$/^" + c.law + "$"}, nil)
-				out, cpu := runAsUser(t, t.TempDir(), append(only, fmt.Sprint("-rapid.seed=", (seed+1)*1_000_003))...)
+				args := []string{fmt.Sprint("-rapid.seed=", (seed+1)*1_000_003)}
+				if seed >= testsize.Pick(0, 2) { // to save the time of the laws that have nothing to find
+					args = append(args, "-test.run=^"+t.Name()+"$/^"+c.law+"$")
+				}
+				out, cpu := runAsUser(t, t.TempDir(), args...)
 				slowest = max(slowest, cpu)
 				culprits := regexp.MustCompile(`Likely culprit: .*`).FindAllString(out, -1)
 				require.NotEmpty(t, culprits, "seed %d:\n%s", seed, out)
@@ -108,10 +112,14 @@ func TestCorrectBackendsAreNotAccused(t *testing.T) {
 		withTotal(tx, b)
 		return nil
 	}))
+	shortLived := func(t *rapid.T, at gen.Place[deposits]) deposits {
+		return deposits{{"alice", uint64(rapid.IntRange(1, 100-len(at.Ancestors)).Draw(t, "amount"))}}
+	}
 	cases := testsize.Pick(5, 100)
 	for name, check := range map[string]func(*testing.T){
 		"a loop over all epochs":            checking(bankSuite(withEpochs).Cases(max(cases, 30))),
 		"a limit on a block's size":         checking(laws.For(counted{most: 255}, fewDeposits).Cases(cases)),
+		"a generator that runs dry":         checking(laws.For(bank{}, shortLived).Cases(cases)),
 		"no merging":                        checking(laws.For(counted{}, fewDeposits).Merge(nil).Cases(cases)),
 		"bodies that are invalid if joined": checking(laws.For(oldFunds{}, distinct).Cases(cases)),
 		"bodies that need their ancestors":  checking(laws.For(coins{most: math.MaxInt}, genPayments).Cases(cases)),

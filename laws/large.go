@@ -60,6 +60,9 @@ func (c *checker[B]) largeBlocks(s Suite[B], test string) error {
 	}
 	for _, r := range s.limit(recipes) {
 		b := build(&s, r)
+		if b.stopped != nil {
+			c.note("the generator gave no more after %d merged bodies, so larger blocks are untested: %v", b.mostBodies, b.stopped)
+		}
 		err := l.checkBuilt(b, &c.total)
 		if v, ok := errors.AsType[*violation[B]](err); ok {
 			return c.judgeLarge(b, v, test)

@@ -30,7 +30,20 @@ func (p *player[B]) expect(e casefile.Expect) error {
 		equal("the tip", e.Tip, casefile.SlotOf(status.Tip)),
 		equal("the number of rollback points", e.RollbackPoints, uint64(status.RollbackPoints)),
 		checkRows(e.Rows, state, p.Schema().Tables),
+		p.checkMeta(e.Meta),
 	)
+}
+
+// checkMeta compares all of the tip's metadata.
+func (p *player[B]) checkMeta(want casefile.Lined[map[string]string]) error {
+	if want.Line == 0 {
+		return nil
+	}
+	got, err := p.Meta()
+	if err != nil || maps.Equal(got, want.Value) {
+		return err
+	}
+	return casefile.Errorf(want.Line, "the tip's metadata is %q, not %q", got, want.Value)
 }
 
 func (p *player[B]) results(r casefile.Results) error {

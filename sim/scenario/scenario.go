@@ -66,6 +66,13 @@ func (s Suite[B]) Invariant(name string, check func(v *backend.View, canonical [
 	return s
 }
 
+// MetaInvariant is [Suite.Invariant] for a check that also gets the metadata of the
+// newest block. It is made only where that block has a rollback point.
+func (s Suite[B]) MetaInvariant(name string, check func(v *backend.View, meta map[string]string, canonical []chain.Block[B]) error) Suite[B] {
+	s.setup.Invariants = append(slices.Clip(s.setup.Invariants), steps.Invariant[B]{Name: name, CheckMeta: check})
+	return s
+}
+
 func (s Suite[B]) name() string { return s.setup.New().Schema().Name }
 
 // options are what the command can set.
