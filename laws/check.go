@@ -124,7 +124,7 @@ func (c *checker[B]) runUnlessFailed(name string, check func(s Suite[B], test st
 }
 
 // A skipped is why a check could not be made.
-type skipped string //nolint:errname // it is no failure
+type skipped string
 
 func (s skipped) Error() string { return string(s) }
 

@@ -1,6 +1,7 @@
 package laws
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -47,7 +48,7 @@ func ask(t *testing.T, r request) (a answer, err error) {
 	if err != nil {
 		return a, err
 	}
-	folder, err := os.MkdirTemp("", "laws")
+	folder, err := os.MkdirTemp("", "laws") //nolint:usetesting // a test's own is too long for a socket's path
 	if err != nil {
 		return a, err
 	}
@@ -66,17 +67,17 @@ func ask(t *testing.T, r request) (a answer, err error) {
 	args := []string{"-test.run=" + exactly(t.Name()), fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-test.timeout=", 2*childTime)}
 	cmd := exec.CommandContext(ctx, self, append(args, withoutTestFlags(startArgs)...)...)
 	cmd.Dir, cmd.Env = startDir, append(slices.Clip(startEnv), childFolder+"="+folder, "TZ="+in(zoneFile), "TMPDIR="+folder)
-	exit := runAlone(cmd)
+	ending := fmt.Sprint(cmp.Or(runAlone(cmd), errors.New("exit status 0")))
 	if readJSON(in(answerFile), &a) == nil {
 		return a, nil
 	}
 	switch _, missing := os.Stat(in(requestFile)); {
 	case missing != nil:
-		return a, fmt.Errorf("%w (%v)", errDied, exit)
+		return a, fmt.Errorf("%w (%s)", errDied, ending)
 	case ctx.Err() != nil:
 		return a, fmt.Errorf("it did not come to this call of Check in %s", limit.Round(time.Second))
 	default:
-		return a, fmt.Errorf("it did not come to this call of Check (%v)", exit)
+		return a, fmt.Errorf("it did not come to this call of Check (%s)", ending)
 	}
 }
 

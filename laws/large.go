@@ -89,8 +89,8 @@ func (l law[B]) tryGuessedMerge(s *Suite[B], compose *composer) error {
 	return nil
 }
 
-const guessedMerge = `The large block was made by joining the lists of %d generated bodies. If no real block can be
-like it, have the backend return an error for it, or give the suite a Merge of your own, or nil.`
+const guessedMerge = ` If no real block can be like it, have the
+backend return an error for it, or give the suite a Merge of your own, or nil.`
 
 // judgeLarge holds a guessed merge against the backend only if that took the block,
 // and then went wrong because of its size.
@@ -100,13 +100,14 @@ func (c *checker[B]) judgeLarge(b *builder[B], v *violation[B], test string) err
 		return unmergeable(v)
 	}
 	b, v = v.law.shrink(b, v)
-	if !guessed {
-		return v.reported(test, c.replayFlags())
-	}
-	if b.mostBodies <= fewBodies {
+	if guessed && b.mostBodies <= fewBodies {
 		return unmergeable(v)
 	}
-	return fmt.Errorf("%w\n\n"+guessedMerge, v.reported(test, c.replayFlags()), b.mostBodies)
+	v.footer = fmt.Sprintf("The large block was merged from %d generated bodies.", b.mostBodies)
+	if guessed {
+		v.footer += guessedMerge
+	}
+	return v.reported(test, c.replayFlags())
 }
 
 func unmergeable[B any](v *violation[B]) error {

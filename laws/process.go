@@ -67,7 +67,7 @@ func (c *checker[B]) freshProcesses(t *testing.T) error {
 			return skipped("the test makes other bodies or other Settings in each process, so there is nothing to compare")
 		}
 		if report := compareChildren(t, first, other); report != "" {
-			return fmt.Errorf("The law %s is broken: the same blocks give the same state in any process.\n\n%s\n\nReplay:    %s", //nolint:revive,staticcheck // a report
+			return fmt.Errorf("The law %s is broken: the same blocks give the same state in any process.\n\n%s\n\nReplay:    %s", //nolint:staticcheck // a report
 				freshProcess, report, command(t.Name(), c.replayFlags()))
 		}
 	}

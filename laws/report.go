@@ -83,7 +83,7 @@ func (v *violation[B]) like(o *violation[B]) bool {
 
 // reported completes the report of a shrunk violation, which the flag replays.
 func (v *violation[B]) reported(test, flag string) error {
-	v.footer = "Replay:    " + command(test, flag) + "\nScenario:  " + v.save(test)
+	v.footer = strings.TrimSpace(v.footer + "\n\nReplay:    " + command(test, flag) + "\nScenario:  " + v.save(test))
 	return blamed[B](v)
 }
 

@@ -43,7 +43,8 @@ the order of a map, or hidden state that outlives a database: a package variable
 of a backend that was given to For rather than ForNew.`,
 	ProcessState: `A database outlives the process that wrote it. Look for a package variable such as an interner,
 a pool or a list of inverses, a sync.Once, or a seed that each process draws, as maphash does.
-Keep what the rows or the inverses depend on in a table.`,
+Keep what the rows or the inverses depend on in a table. If it is the test that gives the backend
+something random, put that in Schema.Settings, or use OneProcess.`,
 	LocalZone: `time.Unix and Time.Local give a time in the machine's zone. Call UTC before taking a date or an
 hour from it.`,
 	Clock: `A block may be applied at any time, and again years later. Take the time from the block, not from
