@@ -41,6 +41,7 @@ var (
 	threeAccounts = rapid.SampledFrom([]string{"alice", "bob", "carol"})
 	fewDeposits   = depositsOf(threeAccounts, rapid.Uint64Range(1, 100))
 	manyAccounts  = depositsOf(rapid.StringMatching(`[a-l][a-l]`), rapid.Uint64Range(1, 100))
+	busyBlocks    = rapid.Map(rapid.SliceOfN(manyAccounts, 6, 12), func(all []deposits) deposits { return slices.Concat(all...) })
 	// rareWhales has an amount above 2^53 in about one deposit of 500.
 	rareWhales = depositsOf(threeAccounts, rapid.Custom(func(t *rapid.T) uint64 {
 		if rapid.IntRange(0, 255).Draw(t, "kind") == 201 {

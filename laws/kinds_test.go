@@ -60,6 +60,7 @@ func TestEachKindOfBugIsCaught(t *testing.T) {
 		{"flush every 50 blocks", checking(flushing(50)), "long_chain", steps.HiddenState},
 		{"flush every 1000 blocks", checking(flushing(1000)), "long_chain", steps.HiddenState},
 		{"stale cache beside a correct inverse", checking(laws.ForNew(newLRU, manyAccounts)), "long_chain", steps.HiddenState},
+		{"stale cache that short chains show", checking(laws.ForNew(newLRU, busyBlocks)), "rollback_within_window", steps.HiddenState},
 		{"count in one byte", checking(laws.For(counted{}, fewDeposits)), "large_block", steps.WrongInverse},
 		{"count in one byte with a Merge", checking(laws.For(counted{}, fewDeposits).Merge(concat)), "large_block", steps.WrongInverse},
 		{"inverse that is cut short", checking(laws.For(coins{most: 255}, genPayments)), "large_block", steps.WrongInverse},

@@ -16,7 +16,7 @@ import (
 type tally struct {
 	steps.Stats
 	cases, databases int
-	drawn, rowsRead  int // blocks that were generated, and rows that checks have read
+	drawn, rowsRead  int // blocks and items that were generated, and rows that checks have read
 }
 
 // work is a rough cost, in blocks applied.

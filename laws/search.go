@@ -83,6 +83,7 @@ type search[B any] struct {
 	found    *violation[B]
 	budget   int   // the tally's work at which shrinking ends
 	failed   bool  // whether the last plan did
+	cutShort bool  // whether the budget has ended shrinking
 	ended    error // what makes going on pointless
 }
 
@@ -93,20 +94,28 @@ type verdict[B any] struct {
 }
 
 func (s *search[B]) property(t *rapid.T) {
-	if s.ended != nil || s.found == nil && s.suite.enough(s.tally) {
-		return
-	}
-	// Rapid repeats a case that has failed, and that one has to fail again.
-	if s.found != nil && !s.failed && s.tally.work() > s.budget {
-		return
-	}
-	s.failed = false // also if the drawing is abandoned
-	p := s.law.drawPlan(t, &s.suite)
-	s.tally.drawn += len(p.steps)
-	s.failed = s.judge(p)
+	s.failed = s.fails(t)
 	if s.failed { // rapid shrinks only to failures at the same line
 		t.Fatalf("the law %s is broken", s.law.name)
 	}
+}
+
+func (s *search[B]) fails(t *rapid.T) bool {
+	repeated := s.failed // rapid runs a case that has failed once more
+	s.failed = false     // also if the drawing is abandoned
+	switch {
+	case s.ended != nil, s.cutShort, s.found == nil && s.suite.enough(s.tally):
+		return false
+	case s.found != nil && !repeated && s.tally.work() > s.budget:
+		// The one way to end rapid's shrinking is a failure that does not repeat.
+		s.cutShort = true
+		return true
+	case s.found != nil:
+		for _, step := range s.found.run.Steps { // an attempt draws about as much
+			s.tally.drawn += 1 + measure(step.Body).items
+		}
+	}
+	return s.judge(s.law.drawPlan(t, &s.suite))
 }
 
 // judge remembers its verdicts from the first failure on. Rapid gives up on a
@@ -172,7 +181,7 @@ func (l law[B]) search(suite Suite[B], test string, total *tally, reported map[s
 	switch {
 	case s.found != nil:
 		report := s.found.reported(test, log.flag())
-		if strings.Contains(log.failure, "flaky test") { // verdicts are remembered, so the plan differed
+		if strings.Contains(log.failure, "flaky test") && !s.cutShort { // verdicts are remembered, so the plan differed
 			s.found.footer += "\n\n" + unsteadyGenerator
 		}
 		return report

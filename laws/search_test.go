@@ -236,3 +236,21 @@ func TestOneCauseHasOneReportWhetherRowsOrMetadataShowIt(t *testing.T) {
 	require.ErrorContains(t, swap[body]().search(ForNew(inMeta, bodies), "a", new(tally), reported), "Likely culprit: hidden state.")
 	require.ErrorContains(t, swap[body]().search(ForNew(newStaleCache, bodies), "b", new(tally), reported), "is broken too")
 }
+
+// This failure takes so many writes that rapid would go on shrinking it until its own time limit.
+func TestShrinkingEndsWithItsBudget(t *testing.T) {
+	drawn := 0
+	large := func(t *rapid.T) (all body) {
+		drawn++
+		return slices.Concat(rapid.SliceOfN(bodies, 20, 40).Draw(t, "writes")...)
+	}
+	err := hunt(t, ForNew(func() *counter { return new(counter) }, large).Invariant("few writes", func(v *backend.View, _ []block) error {
+		if extra.Has(v, "200") {
+			return errors.New("too many")
+		}
+		return nil
+	}), "determinism", 1)
+	require.Regexp(t, `Replay: .* -rapid.seed=\d+`, err)
+	require.NotContains(t, err.Error(), unsteadyGenerator)
+	require.Less(t, drawn, 10_000)
+}
