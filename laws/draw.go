@@ -48,8 +48,8 @@ func drawChain(blocks []string) string {
 	return "Blocks:\n" + steps.Indent(strings.Join(abridge(blocks, "blocks"), "\n"))
 }
 
-// drawTree draws the blocks that the steps met. An only child stands right below its
-// parent, so that only forks move to the right.
+// drawTree draws the blocks that the steps met. A block's last child stays in its column,
+// so that only the branches that were left move to the right.
 func drawTree[B any](all []steps.Step[B], bodies casefile.Bodies[B]) string {
 	children, m := map[chain.Point][]chain.Block[B]{}, steps.Model[B]{}
 	for _, s := range all {
@@ -68,8 +68,11 @@ func drawTree[B any](all []steps.Step[B], bodies casefile.Bodies[B]) string {
 	draw = func(siblings []chain.Block[B], margin string) {
 		for i := range siblings {
 			twig, below := "├─ ", "│  "
-			if i == len(siblings)-1 {
+			switch last := i == len(siblings)-1; {
+			case last && margin == "": // below the origin
 				twig, below = "└─ ", "   "
+			case last:
+				twig, below = "", ""
 			}
 			var run []string
 			next := siblings[i : i+1]
