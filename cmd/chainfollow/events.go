@@ -45,14 +45,18 @@ func eventIndexer() cli.Indexer {
 }
 
 // eventConfig takes a new database's from the flags. For any other, the flags
-// that are given must agree with its own.
+// that are given must agree with its own, though a rebuild may have other addresses.
 func (a *abiFlags) eventConfig(s cli.Setup) (events.Config, error) {
 	if s.Stored.Backend.Name != events.Name {
 		return a.newEventConfig()
 	}
 	stored, err := events.ParseSettings(s.Stored.Backend.Settings)
 	if err == nil && s.Given("address") {
-		err = a.checkAddresses(stored.Contracts)
+		if s.Given("rebuild") {
+			stored.Contracts, err = a.contracts()
+		} else {
+			err = a.checkAddresses(stored.Contracts)
+		}
 	}
 	if err == nil && (s.Given("abi") || s.Given("event")) {
 		err = a.checkEvents(stored.Events)

@@ -128,7 +128,8 @@ func testSQL(t *testing.T, chainfollow program.Program) {
 	}
 	db := filepath.Join(t.TempDir(), "db")
 	chainfollow.Run(t, flags(db, holder)...)
-	chainfollow.Run(t, flags(db, token)...) // a rebuild keeps its own tables
+	// A rebuild keeps its own tables, and needs no ABI for another address.
+	chainfollow.Run(t, follow(node, db, "--sql", url, "--rebuild", "--address", token.String())...)
 
 	other := filepath.Join(t.TempDir(), "db")
 	chainfollow.Run(t, follow(node, other, "--sql", url+"&schema=other", "--abi", writeFile(t, tokenABI), "--address", token.String())...)
