@@ -149,7 +149,7 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) (unappli
 		}
 		d.health.runner.begin(doing, events[0].Point())
 		done, err := d.runner.Step(events[0])
-		if errors.As(err, new(*chain.UnappliedError)) {
+		if _, ok := errors.AsType[*chain.UnappliedError](err); ok {
 			unapplied = err
 			break
 		}
