@@ -87,7 +87,9 @@ func (n *node[B]) check() error {
 		return nil
 	}
 	health, _ := n.poller.Health()
-	behind := slices.IndexFunc(n.links, func(l linkRecord) bool { return l.aheadFor > reportSteps && l.polled.extends(n.tip()) && l.last.extends(n.tip()) })
+	behind := slices.IndexFunc(n.links, func(l linkRecord) bool {
+		return l.aheadFor > reportSteps && l.polled.extends(n.tip()) && l.last.extends(n.tip())
+	})
 	switch sick := health.Err; {
 	case behind >= 0 && s.step-n.movedAt > reportSteps && (sick == nil || !n.warned):
 		return s.fail(Health, "it has stayed at %s for %d steps while %s was ahead, and has not said why", n.tip(), reportSteps, n.endpoints[behind].name)
