@@ -7,10 +7,15 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// A Page picks a part of a scan, and its zero value the first 100 rows. After is
-// empty at first, and then the next of the page before. Limit is the most rows, up
-// to 1,000. Reverse asks for the opposite of the scan's order.
-type Page = paging.Page
+// A Page picks a part of a scan. Its zero value is the first 100 rows.
+type Page struct {
+	// After is empty at first, and then the cursor that came with the page before.
+	After string
+	// Limit is the most rows to return, up to 1,000.
+	Limit int
+	// Reverse asks for the opposite of the scan's order.
+	Reverse bool
+}
 
 // A Pair is a row of a table.
 type Pair[K, V any] struct {
@@ -19,13 +24,13 @@ type Pair[K, V any] struct {
 }
 
 func (t *Table[K, V]) page(r Reader, positions store.Range, p Page, walk func(Reader, store.Range) iter.Seq[RawRow]) (rows []Pair[K, V], next string, _ error) {
-	positions, err := paging.Rest(positions, p)
+	positions, err := paging.Rest(positions, p.After, p.Reverse)
 	if err != nil {
 		return nil, "", err
 	}
 	var last []byte
 	for raw := range walk(r, positions) {
-		if len(rows) == paging.Rows(p) {
+		if len(rows) == paging.Rows(p.Limit) {
 			return rows, paging.CursorAt(last), nil
 		}
 		k, v, err := t.decodeRow(raw.Key, raw.Value)

@@ -21,7 +21,7 @@ const (
 // A Page picks a part of a look-up's answer, and its zero value the first. After
 // is the [Found.Next] of the page before. Limit is the most rows: 100 by default,
 // and never more than 1,000. Reverse turns the order round.
-type Page = paging.Page
+type Page = backend.Page
 
 // Found is one page of transactions, in the chain's order or its reverse.
 type Found struct {
@@ -114,7 +114,7 @@ func resume[K, V any](scan backend.Scan[K, V], p pager, keyOf func(Position) K) 
 
 // fill reads the candidates that belong on the page, and keeps those that match.
 func (p pager) fill(r backend.Reader, candidates iter.Seq[Position], matches func(cometbft.Tx) bool) (Found, error) {
-	limit, size := paging.Rows(p.Page), 0
+	limit, size := paging.Rows(p.Limit), 0
 	found := Found{Txs: []Tx{}}
 	var pending []Position
 	flush := func() {

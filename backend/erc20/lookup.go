@@ -11,7 +11,7 @@ import (
 // A Page picks a part of a look-up's answer, and its zero value the first. After
 // is the [Found.Next] of the page before. Limit is the most rows: 100 by default,
 // and never more than 1,000. Reverse turns the order round.
-type Page = paging.Page
+type Page = backend.Page
 
 // Found is one page of a look-up's answer.
 type Found[T any] struct {
@@ -98,7 +98,7 @@ func turn[K any](scan backend.Scan[K, struct{}], page Page, parse func(string) (
 		scan = scan.Reverse()
 	}
 	for k := range scan.All() {
-		if len(keys) == paging.Rows(page) {
+		if len(keys) == paging.Rows(page.Limit) {
 			return keys, true, nil
 		}
 		keys = append(keys, k)

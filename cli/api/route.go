@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/chainfollow/chainfollow/backend"
-	"github.com/chainfollow/chainfollow/internal/core/paging"
 )
 
 // A Route answers one path from the tables. The handler gives it a view at the
@@ -44,7 +43,7 @@ func Value[T any](path, summary string, read func(*backend.View, *Request) (T, e
 // and then the next of the page before; like any parameter, it comes from the
 // client. Limit is the most rows to return, and at least 1. Reverse asks for the
 // opposite order.
-type Page = paging.Page
+type Page = backend.Page
 
 // List is [Value] for a reply of {"point": …, "rows": […], "next": …}. Read returns
 // the rows of a page, and any text that says where the next one starts, or none

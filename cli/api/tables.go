@@ -97,7 +97,7 @@ func (t tables) rows(v *backend.View, r *Request, out []byte) ([]byte, string, e
 	if err != nil {
 		return nil, "", BadRequest("%v", err)
 	}
-	if positions, err = paging.Rest(positions, r.page); err != nil {
+	if positions, err = paging.Rest(positions, r.page.After, r.page.Reverse); err != nil {
 		return nil, "", err
 	}
 	w := rowWriter{out: out, maxRows: r.page.Limit, maxBytes: r.pageBytes}

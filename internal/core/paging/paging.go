@@ -14,22 +14,12 @@ import (
 
 const defaultRows, maxRows = 100, 1000
 
-// A Page picks a part of a list. The zero value is the first.
-type Page struct {
-	// After is empty at first, and then the cursor that came with the page before.
-	After string
-	// Limit is the most rows to return.
-	Limit int
-	// Reverse asks for the opposite order.
-	Reverse bool
-}
-
-// Rows returns the most rows that a look-up puts on p.
-func Rows(p Page) int {
-	if p.Limit <= 0 {
+// Rows returns the most rows that a look-up puts on a page with that limit.
+func Rows(limit int) int {
+	if limit <= 0 {
 		return defaultRows
 	}
-	return min(p.Limit, maxRows)
+	return min(limit, maxRows)
 }
 
 // ErrBadCursor is the error of a page whose After no look-up has returned.
@@ -55,14 +45,14 @@ const keyMark = "k"
 // CursorAt names the last key of a page.
 func CursorAt(key []byte) string { return keyMark + base64.RawURLEncoding.EncodeToString(key) }
 
-// Rest returns the part of keys that p starts, in p's direction. Its After is from
-// [CursorAt], and can only narrow keys, wherever it came from.
-func Rest(keys store.Range, p Page) (store.Range, error) {
-	keys.Reverse = keys.Reverse != p.Reverse
-	if p.After == "" {
+// Rest returns the part of keys that follows a cursor from [CursorAt], in the opposite
+// direction if reverse is set. A cursor can only narrow keys, wherever it came from.
+func Rest(keys store.Range, after string, reverse bool) (store.Range, error) {
+	keys.Reverse = keys.Reverse != reverse
+	if after == "" {
 		return keys, nil
 	}
-	text, marked := strings.CutPrefix(p.After, keyMark)
+	text, marked := strings.CutPrefix(after, keyMark)
 	last, err := base64.RawURLEncoding.DecodeString(text)
 	if !marked || err != nil {
 		return keys, ErrBadCursor
