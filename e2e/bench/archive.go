@@ -15,7 +15,6 @@ import (
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/archive"
-	"github.com/chainfollow/chainfollow/e2e/internal/gethnode"
 )
 
 func init() { groups["evm/archive"] = raceArchive }
@@ -28,14 +27,11 @@ func raceArchive(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	node, err := gethnode.Start()
+	node, err := c.startNode()
 	if err != nil {
 		return err
 	}
 	defer node.Close()
-	if err := node.Grow(c.txs()...); err != nil {
-		return err
-	}
 	follow := func(flags ...string) side {
 		return timeFollow(binary, append(flags, "--chain", "evm", "--rpc", node.URL(), "--until", "head", "--window", strconv.Itoa(c.blocks/20)))
 	}

@@ -38,20 +38,30 @@ type tokenChain struct {
 	span int
 }
 
+// startNode returns a geth that holds the chain.
+func (c tokenChain) startNode() (*gethnode.Node, error) {
+	node, err := gethnode.Start()
+	if err != nil {
+		return nil, err
+	}
+	if err := node.Grow(c.txs()...); err != nil {
+		node.Close()
+		return nil, err
+	}
+	return node, nil
+}
+
 // race compares the whole process with the floor, on a local node and a far one.
 func (c tokenChain) race(ctx context.Context, b *bench, name string) error {
 	binary, err := b.binary(ctx)
 	if err != nil {
 		return err
 	}
-	node, err := gethnode.Start()
+	node, err := c.startNode()
 	if err != nil {
 		return err
 	}
 	defer node.Close()
-	if err := node.Grow(c.txs()...); err != nil {
-		return err
-	}
 	far, err := farAway(node.URL(), 50*time.Millisecond)
 	if err != nil {
 		return err

@@ -30,15 +30,11 @@ func raceSQL(ctx context.Context, b *bench) error {
 	if err != nil {
 		return err
 	}
-	node, err := gethnode.Start()
+	node, err := c.startNode()
 	if err != nil {
 		return err
 	}
 	defer node.Close()
-	blocks := c.txs()
-	if err := node.Grow(blocks...); err != nil {
-		return err
-	}
 	medians, err := b.race(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorEVM(binary, node.URL(), server.URL()) }),
 		c.floor(node.URL(), jsonV1), followEVM(binary, node.URL()))
 	if err != nil {
@@ -47,7 +43,7 @@ func raceSQL(ctx context.Context, b *bench) error {
 	report(fmt.Sprintf("follow evm --sql, %d blocks, 100 logs in each", c.blocks), medians[0], "fetch and decode", medians[1])
 	report("", medians[0], "without --sql", medians[2])
 
-	delays, err := b.once(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorAtHead(binary, node, server.URL(), blocks[:200]) }))
+	delays, err := b.once(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorAtHead(binary, node, server.URL(), c.txs()[:200]) }))
 	if err != nil {
 		return err
 	}
