@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"unsafe"
+
+	"github.com/chainfollow/chainfollow/internal/integer"
 )
 
 // A part is one field of an ordered key. Their bytes follow each other:
@@ -99,7 +101,7 @@ func (p *part) append(dst []byte, at unsafe.Pointer) []byte {
 	case bigPart:
 		return appendBig(dst, *(**big.Int)(at))
 	}
-	n := load(at, p.size)
+	n := integer.Load(at, uintptr(p.size))
 	if p.kind == signedPart {
 		spare := 64 - 8*p.size
 		n = uint64(int64(n<<spare)>>spare) ^ 1<<(8*p.width-1)
@@ -139,34 +141,8 @@ func (p *part) decode(b []byte, at unsafe.Pointer) (rest []byte, ok bool) {
 	if p.kind == boolPart && n > 1 {
 		return nil, false
 	}
-	save(at, p.size, n)
+	integer.Store(at, uintptr(p.size), n)
 	return b[p.width:], true
-}
-
-func load(at unsafe.Pointer, size int) uint64 {
-	switch size {
-	case 1:
-		return uint64(*(*uint8)(at))
-	case 2:
-		return uint64(*(*uint16)(at))
-	case 4:
-		return uint64(*(*uint32)(at))
-	default:
-		return *(*uint64)(at)
-	}
-}
-
-func save(at unsafe.Pointer, size int, n uint64) {
-	switch size {
-	case 1:
-		*(*uint8)(at) = uint8(n)
-	case 2:
-		*(*uint16)(at) = uint16(n)
-	case 4:
-		*(*uint32)(at) = uint32(n)
-	default:
-		*(*uint64)(at) = n
-	}
 }
 
 // textEnd follows a string or bytes that is not a key's last field.

@@ -8,6 +8,8 @@ import (
 	"math/bits"
 	"reflect"
 	"unsafe"
+
+	"github.com/chainfollow/chainfollow/internal/integer"
 )
 
 // A misfit says which value does not fit its type. Other contracts' logs may
@@ -134,7 +136,7 @@ func (p *plan) decodeWord(w *word, at unsafe.Pointer) error {
 	}
 	switch p.form {
 	case smallInteger, boolean:
-		storeInteger(at, p.goSize, binary.BigEndian.Uint64(w[wordSize-8:]))
+		integer.Store(at, p.goSize, binary.BigEndian.Uint64(w[wordSize-8:]))
 	case bigInteger:
 		*(**big.Int)(at) = newBig(w, p.isNegative(w))
 	case address:
@@ -147,19 +149,6 @@ func (p *plan) decodeWord(w *word, at unsafe.Pointer) error {
 		*(*string)(at) = string(bytes.TrimRight(w[:], "\x00"))
 	}
 	return nil
-}
-
-func storeInteger(at unsafe.Pointer, size uintptr, n uint64) {
-	switch size {
-	case 1:
-		*(*uint8)(at) = uint8(n)
-	case 2:
-		*(*uint16)(at) = uint16(n)
-	case 4:
-		*(*uint32)(at) = uint32(n)
-	default:
-		*(*uint64)(at) = n
-	}
 }
 
 // newBig makes the number and its digits in one allocation.

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"math/big"
 	"unsafe"
+
+	"github.com/chainfollow/chainfollow/internal/integer"
 )
 
 // members yields the plan and the address of each member of a tuple or an array.
@@ -120,7 +122,7 @@ func (p *plan) encodeWord(at unsafe.Pointer) (w word, err error) {
 	var negative bool
 	switch p.form {
 	case smallInteger, boolean:
-		n := loadInteger(at, p.goSize)
+		n := integer.Load(at, p.goSize)
 		if isSigned(p.goType) {
 			spare := 64 - 8*p.goSize
 			n = uint64(int64(n<<spare) >> spare)
@@ -156,17 +158,4 @@ func (p *plan) encodeWord(at unsafe.Pointer) (w word, err error) {
 		return w, p.outOfRange()
 	}
 	return w, nil
-}
-
-func loadInteger(at unsafe.Pointer, size uintptr) uint64 {
-	switch size {
-	case 1:
-		return uint64(*(*uint8)(at))
-	case 2:
-		return uint64(*(*uint16)(at))
-	case 4:
-		return uint64(*(*uint32)(at))
-	default:
-		return *(*uint64)(at)
-	}
 }
