@@ -54,8 +54,10 @@ func openUpserter(ctx context.Context, url string) (indexer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A plan that was prepared on the empty table would go on scanning all of it.
-	_, err = conn.Exec(ctx, `SET enable_seqscan = off;
+	// A plan that was prepared on the empty table would go on scanning all of it. But before
+	// PostgreSQL 18, a scan that cannot be avoided, as of tip, then gets so high a cost that
+	// JIT compiles it on each run.
+	_, err = conn.Exec(ctx, `SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
 		CREATE TABLE rows (key bytea PRIMARY KEY, value bytea NOT NULL) WITH (fillfactor = 85);
 		CREATE TABLE tip (slot bigint, hash bytea); INSERT INTO tip VALUES (0, '')`)
 	return &upserter{ctx, conn, map[string][]byte{}}, err
