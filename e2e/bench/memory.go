@@ -18,7 +18,7 @@ func init() {
 				return nil
 			}
 			n := 10 * w.blocks
-			return threeWay(ctx, b, fmt.Sprintf("restore, %s, %d blocks", w.name, n), apart(w, "rocksdb", n), apart(w, "baseline", n), apart(w, "pebble", n), 2)
+			return threeWay(ctx, b.raceOnce, fmt.Sprintf("restore, %s, %d blocks", w.name, n), apart(w, "rocksdb", n), apart(w, "baseline", n), apart(w, "pebble", n), 2)
 		}
 	}
 }
@@ -53,8 +53,14 @@ func runAlone(ctx context.Context, spec string) error {
 	i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == workloadName })
 	q := queue(func(yield func([]chain.Event[work]) bool) {
 		next := workloads[i].events(deep)
-		for n := 0; n < blocks && yield([]chain.Event[work]{next()}); {
-			n++
+		for left := blocks; left > 0; left -= blocksPerRun {
+			run := make([]chain.Event[work], min(left, blocksPerRun))
+			for j := range run {
+				run[j] = next()
+			}
+			if !yield(run) {
+				return
+			}
 		}
 	})
 	run := map[string]side{

@@ -77,8 +77,17 @@ func space(name string, bytes int64) figure {
 
 // race runs the sides in turn, again and again, and returns each one's medians.
 func (b *bench) race(ctx context.Context, sides ...side) ([]outcome, error) {
+	return b.raceFor(ctx, b.runs, sides)
+}
+
+// raceOnce is race for a case that is too long to repeat.
+func (b *bench) raceOnce(ctx context.Context, sides ...side) ([]outcome, error) {
+	return b.raceFor(ctx, 1, sides)
+}
+
+func (b *bench) raceFor(ctx context.Context, runs int, sides []side) ([]outcome, error) {
 	all := make([][]outcome, len(sides))
-	for range b.runs {
+	for range runs {
 		for i, s := range sides {
 			o, err := b.once(ctx, s)
 			if err != nil {

@@ -30,7 +30,9 @@ func folderOf(e store.Engine) place {
 // A queue is a source whose blocks are all waiting, in runs as a node gives them.
 type queue iter.Seq[[]chain.Event[work]]
 
-func queueOf(events []chain.Event[work]) queue { return queue(slices.Chunk(events, 64)) }
+const blocksPerRun = 64
+
+func queueOf(events []chain.Event[work]) queue { return queue(slices.Chunk(events, blocksPerRun)) }
 
 func (queue) Identity(context.Context) (chain.Identity, error) {
 	return chain.Identity{Kind: "bench", ID: "bench"}, nil

@@ -31,7 +31,7 @@ func init() {
 		groups["storage/3-fsync/"+w.name] = func(ctx context.Context, b *bench) error {
 			n := b.pick(1000, 5000)
 			q := queueOf(w.chain(n, atTip))
-			return threeWay(ctx, b, fmt.Sprintf("follow one by one, %s, %d blocks", w.name, n),
+			return threeWay(ctx, b.race, fmt.Sprintf("follow one by one, %s, %d blocks", w.name, n),
 				stepped(onRocksDB.indexer, q, true), stepped(baseline(true), q, true), stepped(onPebble.indexer, q, true), 1)
 		}
 	}
@@ -40,13 +40,13 @@ func init() {
 
 func queued(ctx context.Context, b *bench, name string, w workload, n int, ahead uint64) error {
 	q := queueOf(w.chain(n, ahead))
-	return threeWay(ctx, b, fmt.Sprintf("%s, %s, %d blocks", name, w.name, n),
+	return threeWay(ctx, b.race, fmt.Sprintf("%s, %s, %d blocks", name, w.name, n),
 		followed(onRocksDB, q, n), stepped(baseline(false), q, false), followed(onPebble, q, n), 1)
 }
 
 // threeWay also compares the first few figures of Pebble with those of RocksDB.
-func threeWay(ctx context.Context, b *bench, name string, ours, theirs, pebbled side, few int) error {
-	medians, err := b.race(ctx, ours, theirs, pebbled)
+func threeWay(ctx context.Context, race func(context.Context, ...side) ([]outcome, error), name string, ours, theirs, pebbled side, few int) error {
+	medians, err := race(ctx, ours, theirs, pebbled)
 	if err != nil {
 		return err
 	}
