@@ -16,7 +16,7 @@ type AnyTable interface {
 	Order
 	Name() string
 	// Describe gives the fields and types of the rows, and the indexes.
-	Describe() Description
+	Describe() TableDescription
 	// Indexes returns the table's indexes, in the order of their names.
 	Indexes() []AnyIndex
 	// OrderBy returns the index of that name, or the table itself for none.
@@ -88,8 +88,8 @@ func (t *Table[K, V]) ParseKey(fields ...string) ([]byte, error) {
 }
 
 // Describe implements [AnyTable].
-func (t *Table[K, V]) Describe() Description {
-	d := Description{t.def.Name, t.key.describe(), t.value.describe(), t.key.fields(), []IndexDescription{}}
+func (t *Table[K, V]) Describe() TableDescription {
+	d := TableDescription{t.def.Name, t.key.describe(), t.value.describe(), t.key.fields(), []IndexDescription{}}
 	for _, index := range t.indexes {
 		d.Indexes = append(d.Indexes, index.Describe())
 	}

@@ -2,7 +2,8 @@ package backend
 
 import "context"
 
-// Committed calls read with a view of the newest commit.
+// Committed is how a source reads the follower's tables. It calls read with a view of the
+// newest commit.
 type Committed func(read func(*View) error) error
 
 type committedKey struct{}

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// A Description says what a table's rows look like in [JSON], and so in dump and
+// A TableDescription says what a table's rows look like in [JSON], and so in dump and
 // the HTTP API.
-type Description struct {
+type TableDescription struct {
 	Name  string `json:"name"`
 	Key   Type   `json:"key"`
 	Value Type   `json:"value"`
@@ -100,14 +100,14 @@ func (t Type) withoutNulls() Type {
 	return t
 }
 
-// Holding returns c for a table whose fields are known only at run time. It declares
-// that each value which c decodes is a t, or points to one, so that the table's
-// [Description] has t's fields in place of those of T.
-func Holding[T any](t reflect.Type, c Codec[T]) Codec[T] { return holdingCodec[T]{c, t} }
+// WithType is for a codec whose values have a type that is known only at run time, so
+// that T is any. It returns c, with the promise that each value is a t or points to one.
+// The [TableDescription] then lists the fields of t.
+func WithType[T any](t reflect.Type, c Codec[T]) Codec[T] { return typedCodec[T]{c, t} }
 
-type holdingCodec[T any] struct {
+type typedCodec[T any] struct {
 	Codec[T]
 	held reflect.Type
 }
 
-func (c holdingCodec[T]) describe() Type { return TypeOf(c.held) }
+func (c typedCodec[T]) describe() Type { return TypeOf(c.held) }

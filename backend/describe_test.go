@@ -41,7 +41,7 @@ func TestATableDescribesItself(t *testing.T) {
 func TestHoldingChangesOnlyTheDescription(t *testing.T) {
 	codec := backend.NewCodec[any]("dynamic", nil, nil)
 	plain := backend.NewTable("t", backend.String, codec)
-	held := backend.NewTable("t", backend.String, backend.Holding(reflect.TypeFor[Order](), codec))
+	held := backend.NewTable("t", backend.String, backend.WithType(reflect.TypeFor[Order](), codec))
 	assert.Equal(t, backend.KindAny, plain.Describe().Value.Kind)
 	assert.Equal(t, "Owner", held.Describe().Value.Fields[0].Name)
 	_, plainName := plain.Codecs()

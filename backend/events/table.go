@@ -39,7 +39,7 @@ func newTable(name string, event *abi.Event[any]) (*table, error) {
 		func(_ []byte, row any) ([]byte, error) { return format.Encode(row) },
 		func(stored []byte) (any, error) { return format.Decode(stored) })
 	rowType := abi.StructOf(fields)
-	return &table{event, backend.NewTable(name, backend.Ordered[Position](), backend.Holding(rowType, codec)), rowType}, nil
+	return &table{event, backend.NewTable(name, backend.Ordered[Position](), backend.WithType(rowType, codec)), rowType}, nil
 }
 
 // rowFields leaves the arguments their names. If one is called like a field of

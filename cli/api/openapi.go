@@ -92,7 +92,7 @@ func (r *Route) operation() object {
 
 // tableOperations describes the routes of every table once more for one of them,
 // with its own types, by path.
-func tableOperations(d backend.Description) map[string]object {
+func tableOperations(d backend.TableDescription) map[string]object {
 	key, value := ref("schemas", d.Name+".Key"), ref("schemas", d.Name+".Value")
 	rowsParams := parameterRefs(bounds...)
 	if len(d.Indexes) > 0 {

@@ -39,10 +39,8 @@ func Value[T any](path, summary string, read func(*backend.View, *Request) (T, e
 	}}
 }
 
-// A Page is the part of a [List] that a client asks for. After is empty at first,
-// and then the next of the page before; like any parameter, it comes from the
-// client. Limit is the most rows to return, and at least 1. Reverse asks for the
-// opposite order.
+// A Page is the part of a [List] that a client asks for. Its Limit is at least 1. Its
+// After comes from the client, so check it like any parameter.
 type Page = backend.Page
 
 // List is [Value] for a reply of {"point": …, "rows": […], "next": …}. Read returns

@@ -33,7 +33,7 @@ type tableInfo struct {
 	KeyFields  []string `json:"key_fields"`
 	KeyCodec   string   `json:"key_codec"`
 	ValueCodec string   `json:"value_codec"`
-	// Types is a [backend.Description], without the fields that are empty.
+	// Types is a [backend.TableDescription], without the fields that are empty.
 	Types json.RawMessage `json:"types"`
 }
 
