@@ -92,7 +92,7 @@ func (n *node) call(r evm.Request) (evm.Result, error) {
 
 // fetch keeps the results that it gets, also if it fails.
 func (n *node) fetch(ctx context.Context, requests []evm.Request) error {
-	results, err := evm.CallAll(ctx, n.at, requests)
+	results, err := evm.CallMany(ctx, n.at, requests)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.results == nil {

@@ -47,7 +47,7 @@ const (
 // wrapped or not: the source then retries, turns to another endpoint or stops,
 // as it would for a block. Blocks far below the head need an archive node.
 func Call(ctx context.Context, at chain.Point, contract Address, input Data) (Result, error) {
-	results, err := CallAll(ctx, at, []Request{{contract, input}})
+	results, err := CallMany(ctx, at, []Request{{contract, input}})
 	if err != nil {
 		return Result{}, err
 	}
@@ -60,9 +60,9 @@ type Request struct {
 	Input Data
 }
 
-// CallAll is [Call] for several calls, which it sends in batches. With an error it
+// CallMany is [Call] for several calls, which it sends in batches. With an error it
 // returns the results of the calls before the one that failed.
-func CallAll(ctx context.Context, at chain.Point, requests []Request) ([]Result, error) {
+func CallMany(ctx context.Context, at chain.Point, requests []Request) ([]Result, error) {
 	n, ok := chain.NodeOf[caller](ctx)
 	if !ok {
 		return nil, errors.New("evm.Call needs the context that chain.Map passes to its function, over a source from evm.New")

@@ -69,7 +69,7 @@ func (s spec) describe(ctx context.Context, b chain.Block[evm.Block]) (_ string,
 	var results []evm.Result
 	if s.Calls && len(b.Body.Logs) > 0 {
 		to := b.Body.Logs[0].Address
-		if results, err = evm.CallAll(ctx, b.Point(), []evm.Request{{To: to}, {To: to, Input: evm.Data{7}}}); err != nil {
+		if results, err = evm.CallMany(ctx, b.Point(), []evm.Request{{To: to}, {To: to, Input: evm.Data{7}}}); err != nil {
 			return "", err
 		}
 	}
