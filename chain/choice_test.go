@@ -161,6 +161,42 @@ func TestFrozenEndpointsDoNotOutvoteALiveOne(t *testing.T) {
 	})
 }
 
+func TestAForkIsNotFollowedOnAnOutdatedVote(t *testing.T) {
+	c := blocks(100)
+	fork := c.Back(5).Grow(6)
+	bubble(t, "that flips during the search", func(t *testing.T) {
+		a, b := newNode("a", c), newNode("b", c)
+		r := rigAt(t, c).start(a, b)
+		r.pass(time.Second)
+		a.serve(fork).with(func(b *behavior) { b.latency = 400 * time.Millisecond })
+		r.pass(5 * time.Second)
+		require.Empty(t, r.seen(), "the search is still under way")
+		grown := c.Grow(2)
+		b.serve(grown)
+		r.reaches(grown)
+		assert.Empty(t, r.rollBacks())
+	})
+	withOneDown := func(t *testing.T) (r *rig, a, b *node) {
+		a, b = newNode("a", c), newNode("b", c).failing(down)
+		r = rigAt(t, c).start(a, b)
+		r.pass(time.Minute)
+		return r, a, b
+	}
+	bubble(t, "of an endpoint that was down, and is slow to answer now", func(t *testing.T) {
+		r, a, b := withOneDown(t)
+		grown := c.Grow(2)
+		a.serve(fork)
+		b.serve(grown).failing(nil).with(func(b *behavior) { b.latency = 300 * time.Millisecond })
+		r.reaches(grown)
+		assert.Empty(t, r.rollBacks())
+	})
+	bubble(t, "but one that is still down is asked only once", func(t *testing.T) {
+		r, a, _ := withOneDown(t)
+		a.serve(fork)
+		assert.Less(t, r.reaches(fork), time.Second)
+	})
+}
+
 func TestADeepForkStopsTheStreamOnlyIfAllAgree(t *testing.T) {
 	ours := blocks(50)
 	theirs := ours.Back(window + 1).Grow(30)

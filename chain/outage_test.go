@@ -98,7 +98,7 @@ func TestOneJumpDoesNotOutvoteTwoEndpointsThatPause(t *testing.T) {
 
 func TestADeadPrimaryIsNoOutageBeforeTheSpareHasAnswered(t *testing.T) {
 	bubble(t, "at the start", func(t *testing.T) {
-		c := blocks(20)
+		c := blocks(window) // so that none is restored, which would wait for the primary
 		spare := newNode("spare", c).with(func(b *behavior) { b.latency = 100 * time.Millisecond })
 		r := newRig(t, c).start(newNode("primary", c).failing(down), spare)
 		r.reaches(c)

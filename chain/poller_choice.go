@@ -177,7 +177,7 @@ func (p *Poller[B]) reasonToWait(leader *endpoint) obstacle {
 		return obstacle{endpoint: leader, cause: fmt.Errorf(
 			"%s has jumped to block %d; waiting for the next block of the other endpoints", leader.name, leader.head.Slot)}
 	}
-	return obstacle{}
+	return p.reasonNotToRestore(leader)
 }
 
 // mightDispute reports whether e could speak against the leader's branch, but cannot now:

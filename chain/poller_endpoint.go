@@ -26,6 +26,8 @@ type endpoint struct {
 	comparisons []comparison // with each endpoint that is listed before it
 	deepFork    deepFork
 	refusal     refusal
+	// awaited runs from when a restore first waits for it, until it has those blocks too.
+	awaited stopwatch
 
 	fetches, maxFetches int // how many are under way, and how many may be
 	sizes               [spanKinds]sizer

@@ -190,7 +190,7 @@ func (p *Poller[B]) roundComplete() bool {
 		if e.heardIn == p.round {
 			continue
 		}
-		tried := e.askedIn == p.round && !e.polling
+		tried := e.askedIn == p.round && !e.polling && !e.headSearch.active
 		if p.reachable(e) || !tried && !p.due(p.roundAt+shortOutage) {
 			return false
 		}

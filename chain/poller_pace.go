@@ -11,10 +11,14 @@ type pace struct {
 	highest uint64 // the highest slot that its head has had
 }
 
+// blockTime is 0 until the head has risen three times. The shorter of the last two gaps
+// leaves out a single outage.
+func (c *pace) blockTime() time.Duration { return min(c.gaps[0], c.gaps[1]) }
+
 // patience returns how long the endpoint may stand still without seeming frozen: a few
-// of its block times. The shorter of the last two gaps leaves out a single outage.
+// of its block times.
 func (c *pace) patience() time.Duration {
-	gap := min(c.gaps[0], c.gaps[1])
+	gap := c.blockTime()
 	if gap == 0 {
 		return 20 * time.Second
 	}
