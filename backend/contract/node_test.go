@@ -1,9 +1,7 @@
 package contract_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -19,22 +17,22 @@ import (
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/chain/evm/solidity"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/internal/project/rpctest"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/memory"
 )
 
-type object = map[string]any
-
-type question struct {
-	ID     json.RawMessage
-	Method string
-	Params []json.RawMessage
-}
+type (
+	object   = map[string]any
+	question = rpctest.Call
+)
 
 type refusal struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
 }
+
+func (r refusal) Error() string { return r.Message }
 
 type logQuery struct {
 	BlockHash          *evm.Hash
@@ -43,8 +41,8 @@ type logQuery struct {
 	Topics             [][]evm.Word
 }
 
-func param[T any](q question, i int) (v T) {
-	_ = json.Unmarshal(q.Params[i], &v)
+func param[T any](q question, i int) T {
+	v, _ := rpctest.Param[T](q, i)
 	return v
 }
 
@@ -111,7 +109,7 @@ func logJSON(b *contract.Block, l evm.Log) object {
 	}
 }
 
-var unknownBlock = refusal{-32000, "unknown block"}
+var unknownBlock = refusal{Code: -32000, Message: "unknown block"}
 
 func (w *world) logs(q logQuery) any {
 	end := uint64(len(w.blocks))
@@ -124,7 +122,7 @@ func (w *world) logs(q logQuery) any {
 		blocks = []contract.Block{b}
 	}
 	if len(q.Address) > 1000 {
-		return refusal{-32602, "exceed max addresses"}
+		return refusal{Code: -32602, Message: "exceed max addresses"}
 	}
 	listed, logs := map[evm.Address]bool{}, []object{}
 	for _, a := range q.Address {
@@ -185,7 +183,7 @@ func (w *world) answer(q question) any {
 		}
 		return unknownBlock
 	}
-	return refusal{-32601, "method not found"}
+	return refusal{Code: -32601, Message: "method not found"}
 }
 
 // A hook may answer in a node's place, with anything but nil.
@@ -194,18 +192,8 @@ type hook func(question) any
 // serve starts a node, and returns its URL.
 func (w *world) serve(hooks ...hook) string {
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		asked := make([]question, 1)
-		single := json.Unmarshal(body, &asked[0]) == nil
-		if !single && json.Unmarshal(body, &asked) != nil {
-			http.NotFound(out, r)
-			return
-		}
-		replies := w.reply(asked, hooks)
-		if single {
-			_ = json.NewEncoder(out).Encode(replies[0])
-		} else {
-			_ = json.NewEncoder(out).Encode(replies)
+		if request, ok := rpctest.Read(out, r); ok {
+			_, _ = out.Write(w.reply(request, hooks))
 		}
 	}))
 	w.t.Cleanup(func() {
@@ -215,33 +203,26 @@ func (w *world) serve(hooks ...hook) string {
 	return server.URL
 }
 
-func (w *world) reply(asked []question, hooks []hook) (replies []object) {
+func (w *world) reply(request rpctest.Request, hooks []hook) []byte {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if asked[0].Method == "eth_call" {
-		w.batches = append(w.batches, len(asked))
+	if request.Calls[0].Method == "eth_call" {
+		w.batches = append(w.batches, len(request.Calls))
 	}
-	for _, q := range asked {
+	return request.Reply(func(q question) any {
 		w.asked[q.Method]++
-		var answer any
-		for i := 0; i < len(hooks) && answer == nil; i++ {
-			answer = hooks[i](q)
+		for _, hook := range hooks {
+			if answer := hook(q); answer != nil {
+				return answer
+			}
 		}
-		if answer == nil {
-			answer = w.answer(q)
-		}
-		field := "result"
-		if _, refused := answer.(refusal); refused {
-			field = "error"
-		}
-		replies = append(replies, object{"jsonrpc": "2.0", "id": q.ID, field: answer})
-	}
-	return replies
+		return w.answer(q)
+	})
 }
 
 func needsAnAddress(q question) any {
 	if q.Method == "eth_getLogs" && len(param[logQuery](q, 0).Address) == 0 {
-		return refusal{-32701, "please specify an address"}
+		return refusal{Code: -32701, Message: "please specify an address"}
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/internal/project/rpctest"
 )
 
 var (
@@ -47,14 +47,10 @@ func (b branch) grow(n int, salt string, every uint64) branch {
 
 func newBranch(head int, every uint64) branch { return branch{}.grow(head+1, "", every) }
 
-type object = map[string]any
-
-// A question is one JSON-RPC call.
-type question struct {
-	ID     json.RawMessage
-	Method string
-	Params []json.RawMessage
-}
+type (
+	object   = map[string]any
+	question rpctest.Call
+)
 
 // A refusal is a JSON-RPC error.
 type refusal struct {
@@ -63,11 +59,10 @@ type refusal struct {
 	Data    string `json:"data,omitempty"`
 }
 
+func (r refusal) Error() string { return r.Message }
+
 // param returns the first parameter if it is a T.
-func param[T any](q question) (v T, ok bool) {
-	ok = len(q.Params) > 0 && json.Unmarshal(q.Params[0], &v) == nil
-	return v, ok
-}
+func param[T any](q question) (T, bool) { return rpctest.Param[T](rpctest.Call(q), 0) }
 
 type logParams struct {
 	BlockHash          *Hash
@@ -171,27 +166,17 @@ func (f *fake) locked(fn func()) {
 }
 
 func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body)
-	asked := make([]question, 1)
-	single := json.Unmarshal(body, &asked[0]) == nil
-	if !single && json.Unmarshal(body, &asked) != nil {
-		http.NotFound(w, r)
+	request, ok := rpctest.Read(w, r)
+	if !ok {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	replies := make([]object, len(asked))
-	for i, q := range asked {
-		answer, field := f.answer(q), "result"
-		if _, refused := answer.(refusal); refused {
-			field = "error"
-		}
-		replies[i] = object{"jsonrpc": "2.0", "id": q.ID, field: answer}
-	}
-	reply, _ := json.Marshal(replies)
-	if single {
-		reply = reply[1 : len(reply)-1]
-	}
+	var asked []question
+	reply := request.Reply(func(c rpctest.Call) any {
+		asked = append(asked, question(c))
+		return f.answer(question(c))
+	})
 	if f.send != nil {
 		f.send(w, asked, reply)
 		return
