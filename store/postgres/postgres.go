@@ -17,6 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
@@ -26,7 +27,10 @@ const (
 	name          = "postgres"
 	defaultSchema = "chainfollow"
 
-	writerConnections   = 6
+	// However many reads wait, the writer has a connection for a commit and one for its lease.
+	writerConnections = writerReads + 2
+	writerReads       = 4
+
 	snapshotConnections = 32 // unless the URL has pool_max_conns
 
 	connectTimeout = 10 * time.Second
@@ -54,6 +58,8 @@ type database struct {
 
 	// A snapshot holds a connection, so the writer has a pool of its own.
 	snapshots, writes *pgxpool.Pool
+	// The writer's reads that are under way, and the calls of GetMany among them.
+	reads, bulkReads *semaphore.Weighted
 
 	life   context.Context // ends when the store is closed
 	end    context.CancelCauseFunc
@@ -76,7 +82,7 @@ func open(ctx context.Context, url string, mode store.Mode) (store.Store, error)
 	if err != nil {
 		return nil, err
 	}
-	d := &database{schema: schema, holder: rand.Text()}
+	d := &database{schema: schema, holder: rand.Text(), reads: semaphore.NewWeighted(writerReads), bulkReads: semaphore.NewWeighted(writerReads - 1)}
 	if d.snapshots, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
 		return nil, err
 	}
@@ -95,9 +101,15 @@ func open(ctx context.Context, url string, mode store.Mode) (store.Store, error)
 	return s, nil
 }
 
-// tune changes those of a session's settings that the server has. Every query
-// here is best served by the primary key, yet a plan made while a table was
-// small would go on scanning it whole as it grows. And a commit must be durable.
+// tune changes those of a session's settings that the server has.
+//
+//   - Every query here is best served by the primary key, yet a plan made while a table
+//     was small would go on scanning it whole as it grows.
+//   - Before PostgreSQL 18, a step that is turned off but needed makes a plan look so
+//     costly that JIT would compile it, for 10 ms or more on each run.
+//   - To plan for a query's own arguments would weigh each of thousands of keys.
+//   - A commit must be durable.
+//   - LZ4 compresses large values three times as fast as the default does.
 func tune(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
@@ -106,10 +118,14 @@ func tune(ctx context.Context, conn *pgx.Conn) error {
 	if _, err := conn.Exec(ctx, `
 		BEGIN ISOLATION LEVEL READ COMMITTED;
 		SET default_transaction_isolation = 'read committed';
-		SELECT set_config(name, 'off', false) FROM pg_settings
-		WHERE name IN ('enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit')
-		UNION ALL
-		SELECT set_config(name, 'on', false) FROM pg_settings WHERE name = 'synchronous_commit' AND setting = 'off';
+		SELECT set_config(name, wanted, false) FROM (
+			SELECT name, CASE
+				WHEN name IN ('enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit') THEN 'off'
+				WHEN name = 'plan_cache_mode' THEN 'force_generic_plan'
+				WHEN name = 'synchronous_commit' AND setting = 'off' THEN 'on'
+				WHEN name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals) THEN 'lz4'
+			END AS wanted FROM pg_settings
+		) AS settings WHERE wanted IS NOT NULL;
 		COMMIT`); err != nil {
 		return err
 	}

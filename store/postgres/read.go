@@ -30,9 +30,8 @@ type view struct {
 	query  func(sql string, args []any, row func(key, value []byte)) error
 }
 
-// ask returns a batch that runs a view's query.
-func ask(sql string, args []any, row func(key, value []byte)) *pgx.Batch {
-	b := new(pgx.Batch)
+// ask adds a view's query to a batch, and returns that.
+func ask(b *pgx.Batch, sql string, args []any, row func(key, value []byte)) *pgx.Batch {
 	b.Queue(sql, args...).Query(func(rows pgx.Rows) error {
 		var key, value pgtype.DriverBytes
 		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
@@ -47,14 +46,27 @@ func ask(sql string, args []any, row func(key, value []byte)) *pgx.Batch {
 // read looks at the fence after each query, in the same round trip, so that a
 // writer which has been replaced never takes its successor's rows for its own.
 func (w *writer) read(sql string, args []any, row func(key, value []byte)) error {
+	if err := w.db.reads.Acquire(w.life, 1); err != nil {
+		return context.Cause(w.life)
+	}
+	defer w.db.reads.Release(1)
 	var current bool
-	b := ask(sql, args, row)
+	b := ask(new(pgx.Batch), sql, args, row)
 	b.Queue(w.schema.sql(`SELECT epoch = $1 AND holder = $2 FROM @.fence WHERE id = 1`), w.epoch, w.db.holder).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&current) })
 	if err := call(w.life, replyTimeout, w.db.writes, send(b)); err != nil || current {
 		return err
 	}
 	return errReplaced
+}
+
+// GetMany waits its turn among its like, so that a Get never waits behind them.
+func (w *writer) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
+	if err := w.db.bulkReads.Acquire(w.life, 1); err != nil {
+		return nil, context.Cause(w.life)
+	}
+	defer w.db.bulkReads.Release(1)
+	return w.view.GetMany(c, keys)
 }
 
 func (v view) Get(c store.Column, key []byte) (found []byte, err error) {
@@ -145,7 +157,7 @@ func (s *snapshot) run(sql string, args []any, row func(key, value []byte)) erro
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lost == nil { // an error ends the transaction, and the first is the one to tell
-		s.lost = callOn(s.life, replyTimeout, s.conn, send(ask(sql, args, row)))
+		s.lost = callOn(s.life, replyTimeout, s.conn, send(ask(new(pgx.Batch), sql, args, row)))
 	}
 	return s.lost
 }

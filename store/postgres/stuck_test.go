@@ -48,6 +48,7 @@ func TestStuckCalls(t *testing.T) {
 		"a swallowed commit":                 {set("a", "swallow"), "swallow", false, "before"},
 		"a commit with a swallowed reply":    {set("a", "swallow"), "swallow", true, "swallow"},
 		"a commit swallowed while it writes": {severalParts(), strings.Repeat("\x01", 64), true, "before"},
+		"a commit swallowed while it copies": {manyRows(50_000, 1, "copied"), "copied", true, "before"},
 	} {
 		test(name, func(t *testing.T, schema string) {
 			proxy := server.Proxy(t)
