@@ -83,31 +83,35 @@ func New(collections ...evm.Address) *contract.Backend {
 		c = contract.At(collections...)
 	}
 	return contract.Indexer(
-		backend.Schema{Name: "nft", Version: 1, Tables: backend.Tables(Owners, Counts, Balances)},
-		contract.On(c, transferEvent, onTransfer), contract.On(c, singleEvent, onSingle), contract.On(c, batchEvent, onBatch))
+		backend.Schema{Name: "nft", Version: 1, Tables: backend.Tables(Owners, Counts, Balances, SkippedRanges, tallies)},
+		contract.On(c, transferEvent, onTransfer), contract.On(c, consecutiveEvent, onConsecutive),
+		contract.On(c, singleEvent, onSingle), contract.On(c, batchEvent, onBatch))
 }
 
-// onTransfer takes the token from the owner in the table, whoever the event names, so that
-// the tables agree with each other whatever a contract emits.
 func onTransfer(tx *backend.Tx, e contract.Event[transfer]) error {
-	token := Token{e.Address, e.Args.TokenID}
+	give(tx, Token{e.Address, e.Args.TokenID}, e.Args.To)
+	return nil
+}
+
+// give takes an ERC-721 token from the owner in the table, whoever the event names, so
+// that the tables agree with each other whatever a contract emits.
+func give(tx *backend.Tx, token Token, to evm.Address) {
 	from, _ := Owners.Get(tx, token)
-	move(tx, token, ERC721, from, e.Args.To, big.NewInt(1))
+	move(tx, token, ERC721, from, to, big.NewInt(1))
 	if from != (evm.Address{}) {
-		account := Account{e.Address, from}
+		account := Account{token.Collection, from}
 		if n, _ := Counts.Get(tx, account); n > 1 {
 			Counts.Put(tx, account, n-1)
 		} else {
 			Counts.Delete(tx, account)
 		}
 	}
-	if e.Args.To == (evm.Address{}) {
+	if to == (evm.Address{}) {
 		Owners.Delete(tx, token)
-		return nil
+		return
 	}
-	Owners.Put(tx, token, e.Args.To)
-	Counts.Update(tx, Account{e.Address, e.Args.To}, func(n uint64) uint64 { return n + 1 })
-	return nil
+	Owners.Put(tx, token, to)
+	Counts.Update(tx, Account{token.Collection, to}, func(n uint64) uint64 { return n + 1 })
 }
 
 func onSingle(tx *backend.Tx, e contract.Event[transferSingle]) error {
@@ -117,13 +121,18 @@ func onSingle(tx *backend.Tx, e contract.Event[transferSingle]) error {
 
 func onBatch(tx *backend.Tx, e contract.Event[transferBatch]) error {
 	if len(e.Args.IDs) != len(e.Args.Values) {
-		contract.Skipped.Update(tx, batchEvent.Signature().Name, func(n uint64) uint64 { return n + 1 })
+		skip(tx, batchEvent.Signature().Name)
 		return nil
 	}
 	for i, id := range e.Args.IDs {
 		move(tx, Token{e.Address, id}, ERC1155, e.Args.From, e.Args.To, e.Args.Values[i])
 	}
 	return nil
+}
+
+// skip counts a log whose arguments make no sense together.
+func skip(tx *backend.Tx, event string) {
+	contract.Skipped.Update(tx, event, func(n uint64) uint64 { return n + 1 })
 }
 
 func move(tx *backend.Tx, token Token, s Standard, from, to evm.Address, amount *big.Int) {

@@ -7,19 +7,32 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"pgregory.net/rapid"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/backend/contract"
 	"github.com/chainfollow/chainfollow/backend/nft"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/evm"
+	"github.com/chainfollow/chainfollow/gen"
 	"github.com/chainfollow/chainfollow/laws"
 	"github.com/chainfollow/chainfollow/laws/evmtest"
 	"github.com/chainfollow/chainfollow/sim/scenario"
 )
 
 func TestLaws(t *testing.T) {
-	laws.Check(t, evmtest.For(nft.New()).Invariant("the tables agree", tablesAgree))
+	blocks, consecutive := evmtest.Blocks(nft.New()), evm.Topic("ConsecutiveTransfer(uint256,uint256,address,address)")
+	// Ranges of a hundred tokens would show no more than short ones, and take far longer.
+	withShortRanges := func(t *rapid.T, at gen.Place[contract.Block]) contract.Block {
+		b := blocks(t, at)
+		for _, log := range b.Logs {
+			if log.Topics[0] == consecutive {
+				log.Data[31] %= 4
+			}
+		}
+		return b
+	}
+	laws.Check(t, laws.For(nft.New(), withShortRanges).Invariant("the tables agree", tablesAgree))
 }
 
 func TestScenarios(t *testing.T) {

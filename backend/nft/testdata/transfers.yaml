@@ -19,3 +19,40 @@ test_cases:
         owners: {[*art, 7]: *bob}
         _skipped: {TransferBatch: 1}
       counts: {balances: 3}
+  - name: consecutive tokens are minted, moved and burnt, with both ends included
+    steps:
+      - forward:
+          slot: 1
+          body:
+            events:
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 1, toTokenId: 5, toAddress: *ann}}
+              - {event: Transfer, address: *art, args: {from: *ann, to: *bob, tokenId: 5}}
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 4, toTokenId: 4, fromAddress: *ann, toAddress: *bob}}
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 1, toTokenId: 2, fromAddress: *ann}}
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 9, toTokenId: 8, toAddress: *ann}}
+    results:
+      tables:
+        counts: {[*art, *ann]: 1, [*art, *bob]: 2}
+        owners: {[*art, 3]: *ann, [*art, 4]: *bob, [*art, 5]: *bob}
+        _skipped: {ConsecutiveTransfer: 1}
+  - name: consecutive tokens beyond a block's limit are listed as skipped
+    steps:
+      - forward:
+          slot: 1
+          body:
+            events:
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 1, toTokenId: 1, toAddress: *ann}}
+      - forward:
+          slot: 2
+          body:
+            events:
+              - {event: ConsecutiveTransfer, address: *art, args: {toTokenId: 18446744073709551616, toAddress: *bob}}
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 2, toTokenId: 3, toAddress: *ann}}
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 1, toTokenId: 199999, toAddress: *bob}}
+    results:
+      tables:
+        counts: {[*art, *ann]: 3}
+        _consecutive: {latest: {block: 2, tokens: 2}}
+        skipped_ranges:
+          [2, 0]: {collection: *art, first: 0, last: 18446744073709551616, to: *bob}
+          [2, 2]: {collection: *art, first: 1, last: 199999, to: *bob}
