@@ -39,6 +39,29 @@ func asJSON(t *testing.T, v any) string {
 	return string(text)
 }
 
+func TestEachGoIntegerIsWrittenWholeAndAlone(t *testing.T) {
+	// The fields lie in memory in the opposite order, so a write that is too wide shows too.
+	type args struct {
+		H int64
+		G uint64
+		F int32
+		E uint32
+		D int16
+		C uint16
+		B int8
+		A uint8
+	}
+	f := abi.NewFunction[struct{}, args]("f() returns (uint8 a, int8 b, uint16 c, int16 d, uint32 e, int32 f, uint64 g, int64 h)")
+	want := args{A: 0xf1, B: -0x72, C: 0xf3e4, D: -0x7566, E: 0xf7e8d9ca, F: -0x7b6c5d4e, G: 0xf1e2d3c4b5a69788, H: -0x7162534435261708}
+	output := words("0xf1 -0x72 0xf3e4 -0x7566 0xf7e8d9ca -0x7b6c5d4e 0xf1e2d3c4b5a69788 -0x7162534435261708")
+	got, err := f.Decode(output)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+	encoded, err := f.Encode(want)
+	require.NoError(t, err)
+	assert.Equal(t, output, encoded)
+}
+
 func TestExampleOfTheSpecification(t *testing.T) {
 	type args struct {
 		Numbers [][]*big.Int

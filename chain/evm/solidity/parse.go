@@ -194,7 +194,20 @@ func (p *parser) namedType() Type {
 	if t.Kind == Address && p.peek() == "payable" {
 		p.next()
 	}
+	if name == "function" && p.peek() == "(" {
+		p.skipFunctionType()
+	}
 	return t
+}
+
+// skipFunctionType reads the rest of "function(uint) external returns (bool)". To the ABI
+// all function types are one.
+func (p *parser) skipFunctionType() {
+	p.params()
+	p.skipFunctionModifiers()
+	if p.accept("returns") {
+		p.params()
+	}
 }
 
 // arraysOf reads any number of brackets after the type t.

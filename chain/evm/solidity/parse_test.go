@@ -23,6 +23,7 @@ var spellings = map[string]string{
 	"balanceOf(address)(uint)":                                             "function balanceOf(address) returns (uint256)",
 	"f(tuple(uint a, (bool)[] b)[3] c)":                                    "f((uint256 a, (bool)[] b)[3] c)",
 	"f(fixed,ufixed,fixed168x10,function)":                                 "f(fixed128x18, ufixed128x18, fixed168x10, function)",
+	"f(function(uint) external view returns (bool)[] g, int)":              "f(function[] g, int256)",
 	"error Short(uint needed)":                                             "error Short(uint256 needed)",
 	"event(uint8 $)":                                                       "event(uint8 $)",
 	"event E(bool memory indexed, bytes memory bytes)":                     "event E(bool memory indexed, bytes memory bytes)",
