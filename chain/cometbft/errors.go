@@ -50,6 +50,13 @@ func errUncommitted(height uint64) error {
 	return fmt.Errorf("%w: the application has not committed block %d", chain.ErrNotReady, height)
 }
 
+// errUnreadable names the usual cause: a node takes results without an app hash for those
+// of the format before 0.38.
+func errUnreadable(height uint64, cause error) error {
+	return chain.Fatal(fmt.Errorf("the node cannot read the results that it stored for block %d, "+
+		"as happens if the application's FinalizeBlock returns no app hash: %w", height, cause))
+}
+
 // explain turns a node's error about a height into the poller's terms.
 func explain(err error, height uint64) error {
 	failure, ok := errors.AsType[*jsonrpc.Error](err)
@@ -71,7 +78,7 @@ func explain(err error, height uint64) error {
 	case wordings.discarded.MatchString(text):
 		return chain.Fatal(errors.New("the node discards the results of blocks: use one that has always run with discard_abci_responses = false"))
 	case wordings.undecodable.MatchString(text):
-		return chain.Fatal(fmt.Errorf("the node cannot read the results that it stored for block %d: %w", height, err))
+		return errUnreadable(height, err)
 	case failure.Code == methodNotFound:
 		return chain.Fatal(fmt.Errorf("the endpoint does not serve CometBFT's RPC, which is usually on port 26657: %w", err))
 	}

@@ -24,11 +24,10 @@ func withMode(events []Event, mode string) []Event {
 
 var versionText = regexp.MustCompile(`^v?(\d+)\.(\d+)`)
 
-// hasTextEvents reports whether a version is 0.37 or later, where attributes
-// stopped being base64.
-func hasTextEvents(version string) bool {
+// isAtLeast reports whether a node's version is 0.minor or later.
+func isAtLeast(version string, minor uint64) bool {
 	m := versionText.FindStringSubmatch(version)
-	return m != nil && (number(m[1]) > 0 || number(m[2]) >= 37)
+	return m != nil && (number(m[1]) > 0 || number(m[2]) >= minor)
 }
 
 // keyName matches what applications call their attributes. A word such as

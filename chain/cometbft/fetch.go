@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/chainfollow/chainfollow/chain"
@@ -25,7 +24,7 @@ func (n *node) Fetch(ctx context.Context, span chain.Span) (run chain.Run[Block]
 		count := int(min(span.To-from, uint64(n.blocksPerRequest(span.Deep)-1))) + 1
 		err := n.fetch(ctx, &run, from, count, span.Deep)
 		if errors.Is(err, errNoResults) && len(run.Blocks) == 0 {
-			err = n.whyNoResults(ctx, from)
+			return n.withoutResults(ctx, from)
 		}
 		if err != nil && len(run.Blocks) == 0 {
 			return run, err
@@ -129,18 +128,4 @@ func (n *node) askNearTip(ctx context.Context, calls []jsonrpc.Call, from uint64
 
 func needsSplit(err error) bool {
 	return errors.Is(err, jsonrpc.ErrBatchRefused) || errors.Is(err, jsonrpc.ErrTooLarge)
-}
-
-// whyNoResults tells results that are about to come from those that never will.
-// A node stores them before it stores the next block.
-func (n *node) whyNoResults(ctx context.Context, height uint64) error {
-	var next wireMetas
-	calls := []jsonrpc.Call{next.call(height+1, height+1), new(wireResults).call(height)}
-	if err := n.rpc.Batch(ctx, calls); err != nil {
-		return err
-	}
-	if calls[0].Err == nil && next.at(height+1) != nil && errors.Is(explain(calls[1].Err, height), errNoResults) {
-		return fmt.Errorf("the node has the block but not its results: %w", &chain.PrunedError{Slot: height})
-	}
-	return errNoResults
 }

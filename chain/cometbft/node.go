@@ -18,10 +18,12 @@ type node struct {
 	start          uint64
 	skipHashChecks bool
 
-	textEvents atomic.Bool               // the node is known to be 0.37 or later
-	base       atomic.Pointer[baseBlock] // what is known of its earliest block
-	head       atomic.Uint64             // its newest height, as of the last status
-	blockSize  atomic.Int64              // the bytes of reply that a block took lately
+	textEvents        atomic.Bool // the node is known to be 0.37 or later
+	losesEmptyResults atomic.Bool // it is known to be 0.38 or later
+
+	base      atomic.Pointer[baseBlock] // what is known of its earliest block
+	head      atomic.Uint64             // its newest height, as of the last status
+	blockSize atomic.Int64              // the bytes of reply that a block took lately
 }
 
 // A baseBlock is the earliest that a node has.
@@ -64,7 +66,8 @@ func (n *node) status(ctx context.Context) (status wireStatus, genesis chain.Poi
 		return status, genesis, err
 	}
 	n.head.Store(status.Sync.Height)
-	n.textEvents.Store(hasTextEvents(status.Node.Version))
+	n.textEvents.Store(isAtLeast(status.Node.Version, 37))
+	n.losesEmptyResults.Store(isAtLeast(status.Node.Version, 38))
 
 	earliest := chain.Point{Slot: status.Sync.EarliestHeight, Hash: status.Sync.EarliestHash}
 	if earliest.Slot <= 1 {

@@ -98,6 +98,18 @@ func TestMissingResults(t *testing.T) {
 	_, err = n.Fetch(t.Context(), span(2, 3, false))
 	require.ErrorAs(t, err, new(*chain.PrunedError), "those of an older block never will")
 
+	for version, appHash := range map[string][]byte{"0.37.4": nil, "0.38.27": {1}} {
+		f.version = version
+		f.add()
+		f.add()
+		height := uint64(len(f.blocks) - 1)
+		f.blocks[height].AppHash = appHash
+		_, err = n.Status(t.Context())
+		require.NoError(t, err)
+		_, err = n.Fetch(t.Context(), span(height, height, true))
+		require.ErrorAs(t, err, new(*chain.PrunedError), "those of a block without transactions may have held events")
+	}
+
 	for _, what := range []string{"abci", "finalize block"} {
 		f.replace("block_results", with(failure("node is not persisting %s responses", what)))
 		_, err = n.Fetch(t.Context(), span(1, 3, true))
@@ -351,7 +363,7 @@ func FuzzStatusAndHeaders(f *testing.F) {
 		var status wireStatus
 		if json.Unmarshal(reply, &status) == nil && status.check() == nil {
 			require.NotNil(t, status.Sync)
-			hasTextEvents(status.Node.Version)
+			isAtLeast(status.Node.Version, 37)
 		}
 		var metas wireMetas
 		if json.Unmarshal(reply, &metas) != nil || metas.at(2) == nil {

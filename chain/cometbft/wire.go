@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/cometbft/cometbft/crypto/merkle"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/jsonrpc"
@@ -44,8 +45,9 @@ type wireMetas struct {
 }
 
 type wireMeta struct {
-	ID     BlockID `json:"block_id"`
-	Header Header  `json:"header"`
+	ID     BlockID        `json:"block_id"`
+	Header Header         `json:"header"`
+	Txs    jsontext.Value `json:"num_txs"` // left as it is, so that no fork's way to write it fails a header
 }
 
 // call asks for at most 20 headers. Of more, the node returns the highest 20.
@@ -101,6 +103,7 @@ func (w *wireResults) call(height uint64) jsonrpc.Call {
 type wireInfo struct {
 	App struct {
 		Height uint64 `json:"last_block_height,string"`
+		Hash   string `json:"last_block_app_hash"`
 	} `json:"response"`
 }
 
@@ -137,6 +140,9 @@ func (n *node) assemble(height uint64, block *wireBlock, results *wireResults) (
 	placed, err := place(block.ID.Hash, header, height, n.skipHashChecks)
 	if err != nil {
 		return none, err
+	}
+	if n.losesEmptyResults.Load() && header.AppHash == "" && header.LastBlockID.Hash != "" && len(results.Txs) == 0 && len(raw) > 0 {
+		return none, errUnreadable(height, errors.New("it sent none"))
 	}
 	if results.Height != height || len(results.Txs) != len(raw) || slices.Contains(results.Txs, nil) {
 		return none, fmt.Errorf("block %d has %d transactions, but the node sent other results: %d, for block %d",
