@@ -58,7 +58,7 @@ func (p *Poller[B]) onTrail(e *endpoint) bool {
 // going by e's head alone.
 func (p *Poller[B]) ruledOut(e *endpoint) int {
 	head := e.head.Point()
-	above := p.trail.Above(head.Slot)
+	above := p.trail.above(head.Slot)
 	switch below := p.trail.Below(above); {
 	case head.IsOrigin() || below == head || below.Slot > head.Slot:
 		return 0

@@ -48,9 +48,9 @@ func (t *Trail) Points() []Point {
 	return points
 }
 
-// Above returns how many of the blocks after the oldest point have a higher slot
+// above returns how many of the blocks after the oldest point have a higher slot
 // than the given one.
-func (t *Trail) Above(slot uint64) int {
+func (t *Trail) above(slot uint64) int {
 	return len(t.later) - sort.Search(len(t.later), func(i int) bool { return t.later[i].Slot > slot })
 }
 
@@ -59,7 +59,7 @@ func (t *Trail) Find(p Point) (n int, ok bool) {
 	if p == t.oldest {
 		return len(t.later), true
 	}
-	n = t.Above(p.Slot)
+	n = t.above(p.Slot)
 	return n, t.Below(n) == p
 }
 

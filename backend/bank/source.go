@@ -92,12 +92,12 @@ func (a *auditor) audit(ctx context.Context, b chain.Block[cometbft.Block]) (Blo
 
 // ask returns the application's balances and supplies after a block.
 func ask(ctx context.Context, at chain.Point, accounts []Account, denoms []string) (balances []Balance, supply []Coin, _ error) {
-	var questions []cometbft.Question
+	var questions []cometbft.Request
 	for _, a := range accounts {
-		questions = append(questions, cometbft.Question{Path: "/cosmos.bank.v1beta1.Query/Balance", Data: request(a.Address, a.Denom)})
+		questions = append(questions, cometbft.Request{Path: "/cosmos.bank.v1beta1.Query/Balance", Data: request(a.Address, a.Denom)})
 	}
 	for _, denom := range denoms {
-		questions = append(questions, cometbft.Question{Path: "/cosmos.bank.v1beta1.Query/SupplyOf", Data: request(denom)})
+		questions = append(questions, cometbft.Request{Path: "/cosmos.bank.v1beta1.Query/SupplyOf", Data: request(denom)})
 	}
 	answers, err := cometbft.QueryMany(ctx, at, questions)
 	if err != nil {

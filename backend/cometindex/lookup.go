@@ -18,9 +18,7 @@ const (
 	readAhead = 64
 )
 
-// A Page picks a part of a look-up's answer, and its zero value the first. After
-// is the [Found.Next] of the page before. Limit is the most rows: 100 by default,
-// and never more than 1,000. Reverse turns the order round.
+// A Page picks a part of a look-up's answer. Its After is the [Found.Next] of the page before.
 type Page = backend.Page
 
 // Found is one page of transactions, in the chain's order or its reverse.

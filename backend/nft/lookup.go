@@ -9,35 +9,30 @@ import (
 	"github.com/chainfollow/chainfollow/chain/evm"
 )
 
-// Found is one page of a look-up's answer.
-type Found struct {
-	Rows []Balance `json:"rows"`
-	// Next is empty on the last page.
-	Next string `json:"next"`
-}
-
 // A Balance is a row of [Balances].
 type Balance struct {
 	Holding
 	Amount *big.Int `json:"amount"`
 }
 
-// TokensOf finds what a holder has, by collection and id.
-func TokensOf(r backend.Reader, holder evm.Address, page backend.Page) (Found, error) {
-	return found(byHolder.Scan(r).At(holder).Page(page))
+// TokensOf returns a page of what a holder has, by collection and id, and the cursor of
+// the next page, if there is one.
+func TokensOf(r backend.Reader, holder evm.Address, page backend.Page) (_ []Balance, next string, _ error) {
+	return balancesIn(byHolder.Scan(r).At(holder).Page(page))
 }
 
-// HoldersOf finds who has a token, by address. For an ERC-721 token that is its owner.
-func HoldersOf(r backend.Reader, token Token, page backend.Page) (Found, error) {
-	return found(Balances.Scan(r).Under(Holding{Token: token}, 2).Page(page))
+// HoldersOf is [TokensOf] for those who have a token, by address. For an ERC-721 token
+// that is its owner.
+func HoldersOf(r backend.Reader, token Token, page backend.Page) (_ []Balance, next string, _ error) {
+	return balancesIn(Balances.Scan(r).Under(Holding{Token: token}, 2).Page(page))
 }
 
-func found(rows []backend.Pair[Holding, *big.Int], next string, err error) (Found, error) {
-	f := Found{Rows: make([]Balance, len(rows)), Next: next}
+func balancesIn(rows []backend.Pair[Holding, *big.Int], next string, err error) ([]Balance, string, error) {
+	balances := make([]Balance, len(rows))
 	for i, row := range rows {
-		f.Rows[i] = Balance{row.Key, row.Value}
+		balances[i] = Balance{row.Key, row.Value}
 	}
-	return f, err
+	return balances, next, err
 }
 
 // ParseToken reads the address of a collection, and an id in decimal or after "0x".

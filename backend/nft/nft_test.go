@@ -60,12 +60,12 @@ func tablesAgree(v *backend.View, _ []chain.Block[contract.Block]) error {
 		return fmt.Errorf("the counts are %v, not %v, and %d owners are missing", got, counts, owned)
 	}
 	for holder, want := range byHolder {
-		if err := pagesHold(want, func(p backend.Page) (nft.Found, error) { return nft.TokensOf(v, holder, p) }); err != nil {
+		if err := pagesHold(want, func(p backend.Page) ([]nft.Balance, string, error) { return nft.TokensOf(v, holder, p) }); err != nil {
 			return err
 		}
 	}
 	for _, want := range byToken {
-		if err := pagesHold(want, func(p backend.Page) (nft.Found, error) { return nft.HoldersOf(v, want[0].Token, p) }); err != nil {
+		if err := pagesHold(want, func(p backend.Page) ([]nft.Balance, string, error) { return nft.HoldersOf(v, want[0].Token, p) }); err != nil {
 			return err
 		}
 	}
@@ -73,14 +73,14 @@ func tablesAgree(v *backend.View, _ []chain.Block[contract.Block]) error {
 }
 
 // pagesHold reads a look-up backwards, two rows at a time.
-func pagesHold(want []nft.Balance, find func(backend.Page) (nft.Found, error)) error {
+func pagesHold(want []nft.Balance, find func(backend.Page) ([]nft.Balance, string, error)) error {
 	var got []nft.Balance
 	for page := (backend.Page{Limit: 2, Reverse: true}); ; {
-		found, err := find(page)
+		rows, next, err := find(page)
 		if err != nil {
 			return err
 		}
-		if got, page.After = append(got, found.Rows...), found.Next; page.After == "" {
+		if got, page.After = append(got, rows...), next; page.After == "" {
 			break
 		}
 	}

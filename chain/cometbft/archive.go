@@ -66,7 +66,7 @@ func codeEvent(c *archive.Coder, e *Event) {
 
 // Of queries only values are kept. An application refuses also when it is in trouble, or
 // lacks a service that another node has.
-var queries = archive.Questions[Question, []byte]{
-	Name:  func(q Question) []byte { return fmt.Appendf(nil, "abci_query %q %x", q.Path, q.Data) },
+var queries = archive.Questions[Request, []byte]{
+	Name:  func(q Request) []byte { return fmt.Appendf(nil, "abci_query %q %x", q.Path, q.Data) },
 	Codec: archive.Bytes[[]byte],
 }

@@ -277,10 +277,10 @@ func TestQueryAnswersOnlyForItsBlock(t *testing.T) {
 	n, at := f.node(t), f.point(2)
 	query := func(method string, change func(string) string) error {
 		f.replace(method, change)
-		_, err := n.query(t.Context(), at, Question{Path: "/path"})
+		_, err := n.query(t.Context(), at, Request{Path: "/path"})
 		return err
 	}
-	values, err := n.query(t.Context(), at, Question{Path: "/path"}, Question{Path: "/other"})
+	values, err := n.query(t.Context(), at, Request{Path: "/path"}, Request{Path: "/other"})
 	require.NoError(t, err)
 	assert.Equal(t, [][]byte{[]byte("ok"), []byte("ok")}, values)
 
@@ -308,11 +308,11 @@ func TestQueryAnswersOnlyForItsBlock(t *testing.T) {
 func TestQueryOfAPrunedStoreIsNoAbsentKey(t *testing.T) {
 	f := newFake(t, 3)
 	f.replace("abci_query", swap(`"value":"b2s="`, `"log":"version does not exist","value":null`))
-	_, err := f.node(t).query(t.Context(), f.point(2), Question{"/store/bank/key", []byte{1}})
+	_, err := f.node(t).query(t.Context(), f.point(2), Request{"/store/bank/key", []byte{1}})
 	require.ErrorAs(t, err, new(*chain.PrunedError))
 
 	f.replace("abci_query", swap(`"value":"b2s="`, `"log":"does not exist","value":null`))
-	values, err := f.node(t).query(t.Context(), f.point(2), Question{"/store/bank/key", []byte{1}})
+	values, err := f.node(t).query(t.Context(), f.point(2), Request{"/store/bank/key", []byte{1}})
 	require.NoError(t, err)
 	assert.Empty(t, values[0])
 }
@@ -321,9 +321,9 @@ func TestAnswerFromTheNewestStateCountsOnlyThere(t *testing.T) {
 	for path, height := range map[string]string{"/path": `"unsaid":"`, "/store/bank/subspace": `"height":"`} {
 		f := newFake(t, 3)
 		f.replace("abci_query", swap(`"height":"`, height))
-		_, err := f.node(t).query(t.Context(), f.point(2), Question{Path: path})
+		_, err := f.node(t).query(t.Context(), f.point(2), Request{Path: path})
 		require.ErrorContains(t, err, "it is at height 3, not 2")
-		_, err = f.node(t).query(t.Context(), f.point(3), Question{Path: path})
+		_, err = f.node(t).query(t.Context(), f.point(3), Request{Path: path})
 		require.NoError(t, err)
 	}
 }

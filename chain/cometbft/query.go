@@ -29,27 +29,27 @@ func (e *QueryError) Error() string {
 // Return any error that you do not handle, wrapped or as it is. The poller then
 // tries the other endpoints, and retries those errors that may pass.
 func Query(ctx context.Context, at chain.Point, path string, data []byte) ([]byte, error) {
-	values, err := QueryMany(ctx, at, []Question{{path, data}})
+	values, err := QueryMany(ctx, at, []Request{{path, data}})
 	if err != nil {
 		return nil, err
 	}
 	return values[0], nil
 }
 
-// A Question is the path and the data of a [Query].
-type Question struct {
+// A Request is the path and the data of a [Query].
+type Request struct {
 	Path string
 	Data []byte
 }
 
-// QueryMany is [Query] for each question, in as few requests as the node takes. It
+// QueryMany is [Query] for each request, in as few batches as the node takes. It
 // returns all the values, in order, or the first error.
-func QueryMany(ctx context.Context, at chain.Point, questions []Question) ([][]byte, error) {
+func QueryMany(ctx context.Context, at chain.Point, requests []Request) ([][]byte, error) {
 	n, ok := chain.NodeOf[*node](ctx)
 	if !ok {
 		return nil, errors.New("a query needs the context of a chain.Map function on a source from cometbft.New")
 	}
-	return queries.Ask(n.archive, at, questions, func(missing []Question) ([][]byte, error) { return n.query(ctx, at, missing...) })
+	return queries.Ask(n.archive, at, requests, func(missing []Request) ([][]byte, error) { return n.query(ctx, at, missing...) })
 }
 
 // wireAnswer is the application's reply to abci_query.
@@ -61,18 +61,18 @@ type wireAnswer struct {
 	Height    uint64 `json:"height,string"`
 }
 
-func (n *node) query(ctx context.Context, at chain.Point, questions ...Question) ([][]byte, error) {
+func (n *node) query(ctx context.Context, at chain.Point, requests ...Request) ([][]byte, error) {
 	var (
 		before  wireInfo
 		replies = make([]struct {
 			Answer *wireAnswer `json:"response"`
-		}, len(questions))
+		}, len(requests))
 		after wireMetas
 	)
 	// A node serves a block before the application has committed it, and a query
 	// names no hash. So the calls around them show that the answers are this block's.
 	calls := []jsonrpc.Call{before.call()}
-	for i, q := range questions {
+	for i, q := range requests {
 		calls = append(calls, jsonrpc.Call{Method: "abci_query", Result: &replies[i], Params: map[string]string{
 			"path": q.Path, "data": fmt.Sprintf("%X", q.Data), "height": fmt.Sprint(at.Slot),
 		}})
@@ -87,12 +87,12 @@ func (n *node) query(ctx context.Context, at chain.Point, questions ...Question)
 		return nil, errUncommitted(at.Slot)
 	}
 
-	values := make([][]byte, len(questions))
+	values := make([][]byte, len(requests))
 	for i, reply := range replies {
 		if reply.Answer == nil {
 			return nil, fmt.Errorf("%w: the reply to abci_query holds no response", chain.ErrNotReady)
 		}
-		if err := n.checkAnswer(ctx, reply.Answer, questions[i].Path, at.Slot); err != nil {
+		if err := n.checkAnswer(ctx, reply.Answer, requests[i].Path, at.Slot); err != nil {
 			return nil, err
 		}
 		values[i] = reply.Answer.Value

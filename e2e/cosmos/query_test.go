@@ -24,14 +24,14 @@ var pruneAllButTwo = baseapp.SetPruning(pruning.NewPruningOptions(pruning.Prunin
 
 // The supply of stake, which grows with each block, by the two kinds of path.
 var (
-	supplyByService = cometbft.Question{
+	supplyByService = cometbft.Request{
 		Path: "/cosmos.bank.v1beta1.Query/SupplyOf", Data: app.Codec.MustMarshal(&banktypes.QuerySupplyOfRequest{Denom: "stake"}),
 	}
-	supplyByKey = cometbft.Question{Path: "/store/bank/key", Data: append(banktypes.SupplyKey.Bytes(), "stake"...)}
+	supplyByKey = cometbft.Request{Path: "/store/bank/key", Data: append(banktypes.SupplyKey.Bytes(), "stake"...)}
 )
 
 // askEachBlock returns the answers by height, from a height to the tip or to an error.
-func askEachBlock(c *client, from uint64, q cometbft.Question) (map[int64][]byte, error) {
+func askEachBlock(c *client, from uint64, q cometbft.Request) (map[int64][]byte, error) {
 	blocks, err := cometbft.New(cometbft.Config{RPC: chain.RPC{URLs: []string{c.url}}, Start: from})
 	require.NoError(c.t, err)
 	source := chain.Map(blocks, func(ctx context.Context, b chain.Block[cometbft.Block]) ([]byte, error) {
@@ -65,7 +65,7 @@ func TestQueryAnswersFromEachBlocksOwnState(t *testing.T) {
 	}
 
 	nobody := &stakingtypes.QueryDelegationRequest{DelegatorAddr: n.operators[0].String(), ValidatorAddr: n.operators[1].operator()}
-	for says, q := range map[string]cometbft.Question{
+	for says, q := range map[string]cometbft.Request{
 		"not found":          {Path: "/cosmos.staking.v1beta1.Query/Delegation", Data: app.Codec.MustMarshal(nobody)},
 		"unknown query path": {Path: "/no.such.Query/Path"},
 	} {
@@ -79,7 +79,7 @@ func TestQueryAtAPrunedHeight(t *testing.T) {
 	t.Parallel()
 	net, c := newTestnet(t).inProcess(nil, pruneAllButTwo, baseapp.SetIAVLSyncPruning(true))
 	require.NoError(t, net.Advance(t.Context(), 19))
-	for _, q := range []cometbft.Question{supplyByService, supplyByKey} {
+	for _, q := range []cometbft.Request{supplyByService, supplyByKey} {
 		answers, err := askEachBlock(c, 5, q)
 		pruned, ok := errors.AsType[*chain.PrunedError](err)
 		require.True(t, ok, "%s: %v", q.Path, err)

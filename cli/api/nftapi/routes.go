@@ -21,8 +21,7 @@ func tokens(v *backend.View, r *api.Request, page api.Page) ([]nft.Balance, stri
 	if err != nil {
 		return nil, "", api.BadRequest("%v", err)
 	}
-	found, err := nft.TokensOf(v, holder, page)
-	return found.Rows, found.Next, err
+	return nft.TokensOf(v, holder, page)
 }
 
 func holders(v *backend.View, r *api.Request, page api.Page) ([]nft.Balance, string, error) {
@@ -30,6 +29,5 @@ func holders(v *backend.View, r *api.Request, page api.Page) ([]nft.Balance, str
 	if err != nil {
 		return nil, "", api.BadRequest("%v", err)
 	}
-	found, err := nft.HoldersOf(v, token, page)
-	return found.Rows, found.Next, err
+	return nft.HoldersOf(v, token, page)
 }
