@@ -40,7 +40,7 @@ type Options struct {
 	OnCall   func(chain.Call)
 	// OnEndpoints is the ReportEndpoints of [chain.Request].
 	OnEndpoints func([]chain.EndpointHealth)
-	// Tracker, if set, is told which rows each commit changes. See [Reader.Changes].
+	// Tracker, if set, is told which rows each commit changes. See [Reader.Diff].
 	Tracker *Tracker
 }
 

@@ -55,6 +55,11 @@ func (r *Reader) atState(read func(store.Reader, head) error) error {
 	})
 }
 
+// Tables returns the backend's tables in name order.
+func (r *Reader) Tables() []backend.AnyTable {
+	return slices.SortedFunc(slices.Values(r.schema.declared), func(a, b backend.AnyTable) int { return cmp.Compare(a.Name(), b.Name()) })
+}
+
 // History returns the rollback points, oldest first.
 func (r *Reader) History() (entries []rollback.Entry, err error) {
 	err = r.atState(func(from store.Reader, h head) error {

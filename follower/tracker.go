@@ -11,7 +11,7 @@ import (
 
 // A Tracker remembers which rows the commits of one [Follow] have changed, so that a copy
 // of the state can catch up over restored blocks, which leave no trace in the window. It
-// holds up to [MaxKeys] bytes of keys, and then forgets the oldest. Its zero value is ready.
+// holds up to [MaxTrackedBytes] of keys, and then forgets the oldest. Its zero value is ready.
 type Tracker struct {
 	mu       sync.Mutex
 	instance string      // the database's, or empty while the follower is not its writer
@@ -50,7 +50,7 @@ func (t *Tracker) dropOldest() {
 	t.steps[0], t.steps = Step{}, t.steps[1:]
 }
 
-// between is [Changes.Since] for the state of an instance at tip. The database has been at
+// between is [Diff.Since] for the state of an instance at tip. The database has been at
 // both points, in either order, so the steps from the earlier one name all that differs.
 func (t *Tracker) between(instance string, points []chain.Point, tip chain.Point) (index int, steps []Step) {
 	t.mu.Lock()
@@ -119,7 +119,7 @@ func (t *Tracker) record(b *Batch) {
 	defer t.mu.Unlock()
 	step := Step{From: t.tip, Keys: keys}
 	t.steps, t.tip, t.bytes = append(t.steps, step), b.Tip, t.bytes+step.size()
-	for t.bytes > MaxKeys {
+	for t.bytes > MaxTrackedBytes {
 		t.dropOldest()
 	}
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // copy makes every table equal to c's, in one transaction, and returns how many rows they have.
-func (s server) copy(ctx context.Context, r *record, tables []*table, c *follower.Changes, o owner) (total int, err error) {
+func (s server) copy(ctx context.Context, r *record, tables []*table, c *follower.Diff, o owner) (total int, err error) {
 	if err := s.begin(ctx, r, planWhole); err != nil {
 		return 0, err
 	}

@@ -137,7 +137,7 @@ func (k *keeper) round(ctx context.Context, last bool) (err error) {
 			return err
 		}
 	}
-	err = k.db.Reader.Changes(&k.tracker, func(c *follower.Changes) error {
+	err = k.db.Reader.Diff(&k.tracker, func(c *follower.Diff) error {
 		if c.Instance == "" { // a wipe has just ended
 			return nil
 		}
@@ -149,7 +149,7 @@ func (k *keeper) round(ctx context.Context, last bool) (err error) {
 	return err
 }
 
-func (k *keeper) bringTo(ctx context.Context, c *follower.Changes, last bool) error {
+func (k *keeper) bringTo(ctx context.Context, c *follower.Diff, last bool) error {
 	r, owner := k.record, ownerOf(c, k.db.Location)
 	if k.db.Former != "" && r.instance == k.db.Former && r.lineage != owner.lineage {
 		if err := k.server.bequeath(ctx, r, owner.lineage); err != nil {
@@ -204,7 +204,7 @@ func (k *keeper) checkOwner(o owner) error {
 		k.server.schema, r.about, k.server.in(stateTable))
 }
 
-func (k *keeper) caughtUp(c *follower.Changes) bool {
+func (k *keeper) caughtUp(c *follower.Diff) bool {
 	head := k.head.Load()
 	if head == 0 {
 		return c.Phase == backend.Following
@@ -212,7 +212,7 @@ func (k *keeper) caughtUp(c *follower.Changes) bool {
 	return head <= c.Tip.Slot || head-c.Tip.Slot <= nearHead || time.Since(k.inWindow) > longInWindow
 }
 
-func (k *keeper) update(ctx context.Context, c *follower.Changes, forked int, steps []follower.Step) error {
+func (k *keeper) update(ctx context.Context, c *follower.Diff, forked int, steps []follower.Step) error {
 	if err := k.server.update(ctx, k.record, k.tables, c, forked, steps); err != nil {
 		return err
 	}
@@ -225,7 +225,7 @@ func (k *keeper) update(ctx context.Context, c *follower.Changes, forked int, st
 	return nil
 }
 
-func (k *keeper) copy(ctx context.Context, c *follower.Changes, o owner) error {
+func (k *keeper) copy(ctx context.Context, c *follower.Diff, o owner) error {
 	if k.Status().Err == nil { // or a copy that always fails would look healthy most of the time
 		k.enter(sink.Copying)
 		k.log.Info("copying all rows to the SQL mirror", "at", c.Tip)

@@ -35,12 +35,12 @@ const (
 
 // An owner is the database that a mirror is of.
 type owner struct {
-	instance string // see [follower.Changes]; empty if any database may take the tables
+	instance string // see [follower.Diff]; empty if any database may take the tables
 	lineage  string // a hash of what a database is still known by after a reset
 	about    string // for people
 }
 
-func ownerOf(c *follower.Changes, location string) owner {
+func ownerOf(c *follower.Diff, location string) owner {
 	o := owner{instance: c.Instance, about: fmt.Sprintf("backend %q on chain %q", c.Backend.Name, c.Chain.ID)}
 	if location != "" {
 		known := []string{location, c.Chain.Kind, c.Chain.ID, c.Chain.Filter, c.Backend.Name, c.Backend.Settings}
@@ -222,7 +222,7 @@ func (s server) journalSteps(ctx context.Context, r *record, n int) (steps []fol
 
 // commit ends b, and the transaction, with the record of the tables being at c's tip. Of the
 // journal it keeps what it can of the given entries, which lead to the point base.
-func (s server) commit(ctx context.Context, b *pgx.Batch, r *record, c *follower.Changes, kept []entry, base chain.Point) error {
+func (s server) commit(ctx context.Context, b *pgx.Batch, r *record, c *follower.Diff, kept []entry, base chain.Point) error {
 	steps, err := c.Recent(base)
 	if err != nil {
 		return err
@@ -233,7 +233,7 @@ func (s server) commit(ctx context.Context, b *pgx.Batch, r *record, c *follower
 	// No fork goes below the window, and all of the journal has to fit in memory.
 	size, first := 0, len(kept)
 	for ; first > 0 && kept[first-1].parent.Slot >= c.Oldest.Slot; first-- {
-		if size += kept[first-1].size + 128; size > follower.MaxKeys {
+		if size += kept[first-1].size + 128; size > follower.MaxTrackedBytes {
 			break
 		}
 	}

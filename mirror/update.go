@@ -14,7 +14,7 @@ const sendAt = 4 << 20
 
 // update writes the rows that the newest entries of the journal name, so many as have
 // forked, and those of the steps that lead from there to c's tip.
-func (s server) update(ctx context.Context, r *record, tables []*table, c *follower.Changes, forked int, steps []follower.Step) error {
+func (s server) update(ctx context.Context, r *record, tables []*table, c *follower.Diff, forked int, steps []follower.Step) error {
 	if err := s.begin(ctx, r, planByKey); err != nil {
 		return err
 	}

@@ -13,20 +13,19 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-const (
-	// MaxKeys is the most bytes of keys that a [Tracker] holds, or [Changes.Since] returns.
-	MaxKeys = 64 << 20
-	// recentKeys is how many bytes of the newest blocks' keys are worth reading in case
-	// they are needed later.
-	recentKeys = 4 << 20
-)
+// MaxTrackedBytes is the most bytes of keys that a [Tracker] holds, or [Diff.Since] returns.
+const MaxTrackedBytes = 64 << 20
+
+// recentKeys is how many bytes of the newest blocks' keys are worth reading in case
+// they are needed later.
+const recentKeys = 4 << 20
 
 // A Step is a block or a commit: the point that it started from, and the rows that it
 // may have changed.
 type Step struct {
 	From chain.Point
-	// Keys are those of the State column, each as a bytes field of package wire. They
-	// are of use to [Changes.Rows] alone, and may be stored for it.
+	// Keys names those rows, in a form that only [Diff.Rows] reads. A copy may store it
+	// for a later call.
 	Keys []byte
 }
 
@@ -47,9 +46,9 @@ func keysOf(rows []store.Write) []byte {
 	return keys
 }
 
-// Changes is the state at one commit, and what is known of how it differs from earlier
-// states. It is what package mirror keeps a copy equal with.
-type Changes struct {
+// A Diff is the state at one commit, and what is known of how it differs from earlier
+// states. It serves a program that keeps a copy of the state, as package mirror does.
+type Diff struct {
 	Status
 	// Instance tells this database and its backups from any other, and from itself before
 	// a wipe. Within one instance a point stands for one state. It is empty if no
@@ -63,7 +62,7 @@ type Changes struct {
 	tracker *Tracker
 }
 
-// InstanceOf returns a database's [Changes.Instance]. It needs no backend.
+// InstanceOf returns a database's [Diff.Instance]. It needs no backend.
 func InstanceOf(s store.Store) (instance string, err error) {
 	err = atHead(s, func(from store.Reader, _ head) error {
 		stored, err := from.Get(store.State, instanceKey)
@@ -73,16 +72,11 @@ func InstanceOf(s store.Store) (instance string, err error) {
 	return instance, err
 }
 
-// Tables returns the backend's tables in name order.
-func (r *Reader) Tables() []backend.AnyTable {
-	return slices.SortedFunc(slices.Values(r.schema.declared), func(a, b backend.AnyTable) int { return cmp.Compare(a.Name(), b.Name()) })
-}
-
-// Changes is [Reader.View] for a program that keeps a copy of the state.
-func (r *Reader) Changes(t *Tracker, read func(*Changes) error) error {
-	c := &Changes{schema: r.schema, tracker: t}
+// Diff is [Reader.View] for a program that keeps a copy of the state.
+func (r *Reader) Diff(t *Tracker, read func(*Diff) error) error {
+	d := &Diff{schema: r.schema, tracker: t}
 	return r.atState(func(from store.Reader, h head) (err error) {
-		if c.Status, err = statusOf(from, h); err != nil {
+		if d.Status, err = statusOf(from, h); err != nil {
 			return err
 		}
 		instance, err := from.Get(store.State, instanceKey)
@@ -92,21 +86,22 @@ func (r *Reader) Changes(t *Tracker, read func(*Changes) error) error {
 		session := state.NewSession(r.schema.layout, h.span.Tip)
 		session.BeginRead(from)
 		defer session.End()
-		c.Instance, c.View, c.from, c.span = string(instance), state.Attach(new(backend.View), session), from, h.span
-		err = read(c)
+		d.Instance, d.View, d.from, d.span = string(instance), state.Attach(new(backend.View), session), from, h.span
+		err = read(d)
 		return cmp.Or(session.Err(), err)
 	})
 }
 
-// Since takes the points that a copy has been at, newest first. It picks one, and returns
-// its index and steps that name every row in which its state differs from the tip's. The
-// index is -1 if that is known for none of them.
-func (c *Changes) Since(points []chain.Point) (index int, steps []Step, err error) {
+// Since finds where a copy can go on from, given the points that it has been at, newest
+// first. It returns the index of that point, and steps that name every row which has
+// changed between there and the tip. The index is -1 if there is no such point, and the
+// copy has to be made anew.
+func (d *Diff) Since(points []chain.Point) (index int, steps []Step, err error) {
 	if len(points) == 0 {
 		return -1, nil, nil
 	}
 	trail := chain.NewTrail(points)
-	shared, _, err := c.span.Until(c.from, func(p chain.Point) bool {
+	shared, _, err := d.span.Until(d.from, func(p chain.Point) bool {
 		_, held := trail.Find(p)
 		return held
 	})
@@ -114,33 +109,33 @@ func (c *Changes) Since(points []chain.Point) (index int, steps []Step, err erro
 		return -1, nil, err
 	}
 	if index = slices.Index(points, shared); index >= 0 {
-		steps, err = c.schema.steps(c.from, c.span, shared, MaxKeys)
-		if err != nil || shared == c.Tip || len(steps) > 0 && steps[0].From == shared {
+		steps, err = d.schema.steps(d.from, d.span, shared, MaxTrackedBytes)
+		if err != nil || shared == d.Tip || len(steps) > 0 && steps[0].From == shared {
 			return index, steps, err
 		}
 	}
-	index, steps = c.tracker.between(c.Instance, points, c.Tip)
+	index, steps = d.tracker.between(d.Instance, points, d.Tip)
 	return index, steps, nil
 }
 
 // Recent returns the newest blocks of the window, oldest first: those after p, or as many
 // as have 4 MiB of keys. A copy keeps them, to find its way back after a fork.
-func (c *Changes) Recent(p chain.Point) ([]Step, error) {
-	return c.schema.steps(c.from, c.span, p, recentKeys)
+func (d *Diff) Recent(p chain.Point) ([]Step, error) {
+	return d.schema.steps(d.from, d.span, p, recentKeys)
 }
 
 // Rows calls yield with each row that some steps name, as it is at the tip: with its
 // encoded key, and a nil value if it is absent. A row may come more than once, but in
 // one batch only once. The rows of a batch are followed by a call of endBatch.
-func (c *Changes) Rows(steps []Step, yield func(table string, key, value []byte) error, endBatch func() error) error {
+func (d *Diff) Rows(steps []Step, yield func(table string, key, value []byte) error, endBatch func() error) error {
 	const batchKeys, readKeys = 1 << 16, 256
 	var keys [][]byte
 	batch := func() error {
 		slices.SortFunc(keys, bytes.Compare)
 		for some := range slices.Chunk(slices.CompactFunc(keys, bytes.Equal), readKeys) {
-			values, err := c.from.GetMany(store.State, some)
+			values, err := d.from.GetMany(store.State, some)
 			for i := 0; i < len(some) && err == nil; i++ {
-				table, key := c.schema.layout.Split(some[i])
+				table, key := d.schema.layout.Split(some[i])
 				err = yield(table, key, values[i])
 			}
 			if err != nil {
@@ -150,7 +145,7 @@ func (c *Changes) Rows(steps []Step, yield func(table string, key, value []byte)
 		keys = keys[:0]
 		return endBatch()
 	}
-	tables := store.Range{Start: state.Prefix(0), End: state.Prefix(len(c.schema.tables))}
+	tables := store.Range{Start: state.Prefix(0), End: state.Prefix(len(d.schema.tables))}
 	for _, s := range steps {
 		for r := wire.Read(s.Keys); r.More(); {
 			key := r.Bytes()

@@ -36,14 +36,14 @@ func TestATrackerForgetsWhatIsBeyondItsBudget(t *testing.T) {
 		return nil
 	})
 	s, tracker := memory.New(), new(follower.Tracker)
-	events := grow(chain.Point{}, deep, make([]string, follower.MaxKeys/(keysPerBlock*keySize)+4)...)
+	events := grow(chain.Point{}, deep, make([]string, follower.MaxTrackedBytes/(keysPerBlock*keySize)+4)...)
 	var commits []chain.Point
 	require.NoError(t, follower.Follow(t.Context(), s, wide, playedSource(func(emit func(...event) error) error { return emit(events...) }),
 		follower.Options{Tracker: tracker, OnCommit: func(c follower.Commit) { commits = append(commits, c.Tip) }}))
 
 	reader, err := follower.NewReader(s, wide)
 	require.NoError(t, err)
-	require.NoError(t, reader.Changes(tracker, func(c *follower.Changes) error {
+	require.NoError(t, reader.Diff(tracker, func(c *follower.Diff) error {
 		index, _, err := c.Since([]chain.Point{{}})
 		require.NoError(t, err)
 		assert.Equal(t, -1, index, "the first commit is still known")
