@@ -23,8 +23,8 @@ import (
 	"sync"
 
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 	"github.com/chainfollow/chainfollow/mirror/sink"
-	"github.com/chainfollow/chainfollow/store/postgres"
 )
 
 // Open returns the mirror at a postgres:// URL, in the schema that its parameter "schema"
@@ -33,7 +33,7 @@ func Open(location string) (sink.Mirror, error) {
 	if !strings.HasPrefix(location, "postgres://") && !strings.HasPrefix(location, "postgresql://") {
 		return nil, failure(errors.New("its URL must start with postgres://"))
 	}
-	session, err := postgres.NewSession(location)
+	session, err := pgclient.NewSession(location)
 	if err != nil {
 		return nil, failure(err)
 	}

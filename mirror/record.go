@@ -14,7 +14,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/internal/core/wire"
-	"github.com/chainfollow/chainfollow/store/postgres"
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 )
 
 // The mirror's own tables. The first is for users. Points are in the form of package wire.
@@ -130,7 +130,7 @@ func (s server) read(ctx context.Context, tables []*table) (*record, error) {
 		if err == nil {
 			err = s.readJournal(ctx, r)
 		}
-		if code := postgres.Code(err); code == "42703" || code == "42P01" { // no such column or table
+		if pgclient.Refused(err, pgclient.NoSuchColumn, pgclient.NoSuchTable) {
 			err = s.notOurs(stateTable + " or " + journalTable)
 		}
 		if err != nil {

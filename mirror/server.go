@@ -9,13 +9,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 	"github.com/chainfollow/chainfollow/store"
-	"github.com/chainfollow/chainfollow/store/postgres"
 )
 
 // A server is the mirror's schema, and the connection to it.
 type server struct {
-	session *postgres.Session
+	session *pgclient.Session
 	schema  string
 	// badge marks this mirror's transactions, by an advisory lock that they hold.
 	badge int32

@@ -21,7 +21,7 @@ const module = "github.com/chainfollow/chainfollow/"
 // layers lists the folders from the bottom up, as docs/architecture.md does. A package
 // imports from its own layer and those before it.
 var layers = [][]string{
-	{"store", "internal/integer", "internal/project"},
+	{"store", "internal/integer", "internal/pgclient", "internal/project"},
 	{"chain"},
 	{"internal/core"},
 	{"backend"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
@@ -71,7 +72,7 @@ func (w *writer) stop(cause error) {
 // update runs a statement that returns a number if its condition holds.
 func (w *writer) update(limit time.Duration, result *int64, otherwise error, sql string, args ...any) error {
 	var outcome error
-	if err := call(w.life, limit, w.db.writes, func(ctx context.Context, conn *pgx.Conn) error {
+	if err := pgclient.Call(w.life, limit, w.db.writes, func(ctx context.Context, conn *pgx.Conn) error {
 		err := conn.QueryRow(ctx, w.schema.sql(sql), args...).Scan(result)
 		if errors.Is(err, pgx.ErrNoRows) {
 			outcome, err = otherwise, nil

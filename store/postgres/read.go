@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
@@ -54,7 +55,7 @@ func (w *writer) read(sql string, args []any, row func(key, value []byte)) error
 	b := ask(new(pgx.Batch), sql, args, row)
 	b.Queue(w.schema.sql(`SELECT epoch = $1 AND holder = $2 FROM @.fence WHERE id = 1`), w.epoch, w.db.holder).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&current) })
-	if err := call(w.life, replyTimeout, w.db.writes, send(b)); err != nil || current {
+	if err := pgclient.Call(w.life, replyTimeout, w.db.writes, pgclient.Send(b)); err != nil || current {
 		return err
 	}
 	return errReplaced
@@ -138,12 +139,12 @@ type snapshot struct {
 }
 
 func (d *database) Snapshot() (guard.Snapshot, error) {
-	conn, err := acquire(d.life, acquireTimeout, d.snapshots)
+	conn, err := pgclient.Acquire(d.life, pgclient.AcquireTimeout, d.snapshots)
 	if err != nil {
 		return nil, err
 	}
 	// It is the first query that fixes what the transaction sees.
-	if err := callOn(d.life, acquireTimeout, conn, execute(`BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT 1`)); err != nil {
+	if err := pgclient.CallOn(d.life, pgclient.AcquireTimeout, conn, pgclient.Execute(`BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT 1`)); err != nil {
 		conn.Release()
 		d.snapshots.Reset() // its other connections are probably lost too
 		return nil, err
@@ -157,14 +158,14 @@ func (s *snapshot) run(sql string, args []any, row func(key, value []byte)) erro
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lost == nil { // an error ends the transaction, and the first is the one to tell
-		s.lost = callOn(s.life, replyTimeout, s.conn, send(ask(new(pgx.Batch), sql, args, row)))
+		s.lost = pgclient.CallOn(s.life, replyTimeout, s.conn, pgclient.Send(ask(new(pgx.Batch), sql, args, row)))
 	}
 	return s.lost
 }
 
 func (s *snapshot) Close() error {
 	defer s.conn.Release()
-	ctx, cancel := context.WithTimeout(s.life, connectTimeout)
+	ctx, cancel := context.WithTimeout(s.life, pgclient.ConnectTimeout)
 	defer cancel()
 	_, _ = s.conn.Exec(ctx, `ROLLBACK`) // failing that, Release drops the connection
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -41,7 +42,7 @@ func (s schema) table(c store.Column) string {
 // prepare makes sure that the schema holds a database which suits mode.
 func (s schema) prepare(ctx context.Context, pool *pgxpool.Pool, mode store.Mode) error {
 	var readOnly, exists bool
-	if err := call(ctx, replyTimeout, pool, func(ctx context.Context, conn *pgx.Conn) error {
+	if err := pgclient.Call(ctx, replyTimeout, pool, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, `SELECT current_setting('transaction_read_only') = 'on',
 			EXISTS (SELECT 1 FROM pg_namespace WHERE nspname = $1)`, string(s)).Scan(&readOnly, &exists)
 	}); err != nil {
@@ -59,11 +60,11 @@ func (s schema) prepare(ctx context.Context, pool *pgxpool.Pool, mode store.Mode
 	if !exists { // even with IF NOT EXISTS this needs a privilege that a schema's owner may lack
 		script = "CREATE SCHEMA @;" + script
 	}
-	err = call(ctx, replyTimeout, pool, execute(s.sql(script))) // one transaction
+	err = pgclient.Call(ctx, replyTimeout, pool, pgclient.Execute(s.sql(script))) // one transaction
 	switch {
 	case err == nil || s.check(ctx, pool) == nil: // another process may have been first
 		return nil
-	case refused(err, duplicateTable):
+	case pgclient.Refused(err, pgclient.DuplicateTable):
 		return s.foreign()
 	}
 	return err
@@ -71,13 +72,13 @@ func (s schema) prepare(ctx context.Context, pool *pgxpool.Pool, mode store.Mode
 
 func (s schema) check(ctx context.Context, pool *pgxpool.Pool) error {
 	var found int
-	err := call(ctx, replyTimeout, pool, func(ctx context.Context, conn *pgx.Conn) error {
+	err := pgclient.Call(ctx, replyTimeout, pool, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, s.sql(`SELECT coalesce(max(format), 0) FROM @.fence WHERE id = 1`)).Scan(&found)
 	})
 	switch {
-	case refused(err, noSuchSchema, noSuchTable):
+	case pgclient.Refused(err, pgclient.NoSuchSchema, pgclient.NoSuchTable):
 		return store.ErrNotExist
-	case refused(err, noSuchColumn), err == nil && found == 0:
+	case pgclient.Refused(err, pgclient.NoSuchColumn), err == nil && found == 0:
 		return s.foreign()
 	case err == nil && found != format:
 		return fmt.Errorf("the tables have format %d and this program knows %d: use a newer chainfollow", found, format)

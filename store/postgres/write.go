@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 	"github.com/chainfollow/chainfollow/store"
 	"github.com/chainfollow/chainfollow/store/internal/guard"
 )
@@ -55,14 +56,14 @@ type transaction struct {
 // no longer knows what the database holds.
 func (w *writer) transact(fill func(*transaction) error) (err error) {
 	defer func() {
-		if refused(err, notNullViolation) {
+		if pgclient.Refused(err, pgclient.NotNullViolation) {
 			err = errReplaced
 		}
 		if err != nil {
 			w.end(err)
 		}
 	}()
-	conn, err := acquire(w.life, acquireTimeout, w.db.writes)
+	conn, err := pgclient.Acquire(w.life, pgclient.AcquireTimeout, w.db.writes)
 	if err != nil {
 		return err
 	}
@@ -87,7 +88,7 @@ func (w *writer) transact(fill func(*transaction) error) (err error) {
 }
 
 func (t *transaction) flush() error {
-	err := callOn(t.life, replyTimeout, t.conn, send(&t.batch))
+	err := pgclient.CallOn(t.life, replyTimeout, t.conn, pgclient.Send(&t.batch))
 	t.batch, t.weight = pgx.Batch{}, 0
 	return err
 }
@@ -159,7 +160,7 @@ func (t *transaction) copyNew(table string, rows []store.Write) (others []store.
 		return others, nil
 	}
 	data = append(data, copyTrailer...)
-	return others, callOn(t.life, replyTimeout, t.conn, func(ctx context.Context, conn *pgx.Conn) error {
+	return others, pgclient.CallOn(t.life, replyTimeout, t.conn, func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.PgConn().CopyFrom(ctx, bytes.NewReader(data), `COPY `+table+` (key, value) FROM STDIN (FORMAT binary)`)
 		return err
 	})
@@ -201,7 +202,7 @@ func (w *writer) Clear(ctx context.Context, c store.Column, r store.Range) error
 		vacuum, cancel := context.WithCancel(w.life)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
-		_ = call(vacuum, replyTimeout, w.db.writes, execute(`VACUUM `+table)) // failing that, the server frees the space in its own time
+		_ = pgclient.Call(vacuum, replyTimeout, w.db.writes, pgclient.Execute(`VACUUM `+table)) // failing that, the server frees the space in its own time
 	}
 	return nil
 }

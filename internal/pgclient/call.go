@@ -1,4 +1,4 @@
-package postgres
+package pgclient
 
 import (
 	"cmp"
@@ -57,20 +57,21 @@ func socketOf(conn *pgx.Conn) *socket {
 	return c.(*socket) //nolint:forcetypeassert // every connection is dialled as one
 }
 
-// An exchange is some round trips on one connection.
-type exchange func(context.Context, *pgx.Conn) error
+// An Exchange is some round trips on one connection.
+type Exchange func(context.Context, *pgx.Conn) error
 
-// call runs an exchange on one of a pool's connections.
-func call(life context.Context, limit time.Duration, pool *pgxpool.Pool, do exchange) error {
-	conn, err := acquire(life, min(limit, acquireTimeout), pool)
+// Call runs an exchange on one of a pool's connections.
+func Call(life context.Context, limit time.Duration, pool *pgxpool.Pool, do Exchange) error {
+	conn, err := Acquire(life, min(limit, AcquireTimeout), pool)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	return callOn(life, limit, conn, do)
+	return CallOn(life, limit, conn, do)
 }
 
-func acquire(life context.Context, limit time.Duration, pool *pgxpool.Pool) (*pgxpool.Conn, error) {
+// Acquire waits for one of a pool's connections, which the caller releases.
+func Acquire(life context.Context, limit time.Duration, pool *pgxpool.Pool) (*pgxpool.Conn, error) {
 	ctx, cancel := context.WithTimeout(life, limit)
 	defer cancel()
 	conn, err := pool.Acquire(ctx)
@@ -80,9 +81,9 @@ func acquire(life context.Context, limit time.Duration, pool *pgxpool.Pool) (*pg
 	return conn, nil
 }
 
-// callOn runs an exchange, ends it if it is stuck, and puts its error in the
+// CallOn runs an exchange, ends it if it is stuck, and puts its error in the
 // store's terms.
-func callOn(life context.Context, limit time.Duration, pooled *pgxpool.Conn, do exchange) error {
+func CallOn(life context.Context, limit time.Duration, pooled *pgxpool.Conn, do Exchange) error {
 	conn := pooled.Conn()
 	limited, cancel := context.WithTimeoutCause(life, limit, errNoReply)
 	defer cancel()
@@ -150,20 +151,20 @@ func diagnose(ctx context.Context, config *pgx.ConnConfig, session int32) error 
 		return errSwallowed
 	case waitsFor == "Lock":
 		return errBlocked
-	case err == nil || refused(translate(err), ""):
+	case err == nil || Refused(translate(err), ""):
 		return nil
 	default:
 		return translate(fmt.Errorf("a connection has been silent for %s, and a new one fails: %w", quietLimit, err))
 	}
 }
 
-// send returns the exchange that runs a batch of statements in one round trip.
-func send(b *pgx.Batch) exchange {
+// Send returns the exchange that runs a batch of statements in one round trip.
+func Send(b *pgx.Batch) Exchange {
 	return func(ctx context.Context, conn *pgx.Conn) error { return conn.SendBatch(ctx, b).Close() }
 }
 
-// execute returns the exchange that runs SQL whose rows are not wanted.
-func execute(sql string, args ...any) exchange {
+// Execute returns the exchange that runs SQL whose rows are not wanted.
+func Execute(sql string, args ...any) Exchange {
 	return func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, sql, args...)
 		return err

@@ -1,8 +1,7 @@
-package postgres
+package pgclient
 
 import (
 	"context"
-	"errors"
 	"math"
 	"time"
 
@@ -10,8 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// A Session is one connection at a time, with this package's URLs, errors and watch for
-// swallowed connections. It is exported for package mirror alone, and may change.
+// A Session is one connection at a time, so that a transaction can span several calls.
 type Session struct {
 	pool *pgxpool.Pool
 	conn *pgxpool.Conn // nil until the next call of Do
@@ -19,7 +17,7 @@ type Session struct {
 
 // NewSession checks a URL, and does not connect yet.
 func NewSession(url string) (*Session, error) {
-	config, _, err := parse(url)
+	config, _, err := Parse(url)
 	if err != nil {
 		return nil, err
 	}
@@ -32,13 +30,13 @@ func NewSession(url string) (*Session, error) {
 
 // Do makes some round trips, for as long as the server works on them. It takes any error
 // of do for the server's or the connection's, and returns it without credentials.
-func (s *Session) Do(ctx context.Context, do func(context.Context, *pgx.Conn) error) (err error) {
+func (s *Session) Do(ctx context.Context, do Exchange) (err error) {
 	if s.conn == nil {
-		if s.conn, err = acquire(ctx, acquireTimeout, s.pool); err != nil {
+		if s.conn, err = Acquire(ctx, AcquireTimeout, s.pool); err != nil {
 			return err
 		}
 	}
-	return callOn(ctx, time.Duration(math.MaxInt64), s.conn, do)
+	return CallOn(ctx, time.Duration(math.MaxInt64), s.conn, do)
 }
 
 // HangUp ends the connection, and with it any transaction. The next call of Do makes another.
@@ -53,10 +51,4 @@ func (s *Session) HangUp() {
 func (s *Session) Close() {
 	s.HangUp()
 	s.pool.Close()
-}
-
-// Code returns the SQLSTATE of an error of [Session.Do], if it has one.
-func Code(err error) string {
-	r, _ := errors.AsType[refusal](err)
-	return r.code
 }

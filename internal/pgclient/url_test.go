@@ -1,4 +1,4 @@
-package postgres
+package pgclient
 
 import (
 	"testing"
@@ -7,7 +7,7 @@ import (
 )
 
 func TestHostaddrReplacesTheLookUpAndNotTheNameForTLS(t *testing.T) {
-	config, _, err := parse("postgres://first,second/name?sslmode=verify-full&hostaddr=127.0.0.2,::1")
+	config, _, err := Parse("postgres://first,second/name?sslmode=verify-full&hostaddr=127.0.0.2,::1")
 	require.NoError(t, err)
 	require.Equal(t, "first", config.ConnConfig.TLSConfig.ServerName)
 	for host, want := range map[string]string{"first": "127.0.0.2", "second": "::1"} {

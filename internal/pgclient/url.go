@@ -1,4 +1,4 @@
-package postgres
+package pgclient
 
 import (
 	"cmp"
@@ -25,7 +25,8 @@ var (
 	schemaName  = regexp.MustCompile(`^\w{1,63}$`)
 )
 
-func parse(location string) (*pgxpool.Config, schema, error) {
+// Parse returns the settings of a pool for a URL, and the name of the schema in it.
+func Parse(location string) (_ *pgxpool.Config, schema string, _ error) {
 	config, err := pgxpool.ParseConfig(location)
 	if err == nil && strings.HasPrefix(config.ConnConfig.Host, "/") && config.ConnConfig.RuntimeParams["hostaddr"] != "" {
 		// With no host pgx has picked a Unix socket, and so left TLS out.
@@ -43,16 +44,16 @@ func parse(location string) (*pgxpool.Config, schema, error) {
 		return nil, "", errors.New("the schema's name must be 1 to 63 letters, digits and underscores")
 	}
 	params["application_name"] = cmp.Or(params["application_name"], params.take("fallback_application_name"), "chainfollow")
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, ConnectTimeout)
 	if err := cmp.Or(params.setDialer(conn), params.setAddresses(conn), params.dropUnused(conn)); err != nil {
 		return nil, "", err
 	}
 	if !strings.Contains(location, "pool_max_conns=") {
-		config.MaxConns = snapshotConnections
+		config.MaxConns = defaultConnections
 	}
 	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
 	config.AfterConnect = tune
-	return config, schema(name), nil
+	return config, name, nil
 }
 
 // parameters are those of a URL that pgx does not know, and would send to the

@@ -1,4 +1,4 @@
-package postgres
+package pgclient
 
 import (
 	"errors"
@@ -13,14 +13,14 @@ import (
 
 // SQLSTATE codes, and classes of them, from appendix A of PostgreSQL's manual.
 const (
-	notNullViolation = "23502"
+	NotNullViolation = "23502"
 	badAuthorization = "28"
 	noSuchDatabase   = "3D000"
-	noSuchSchema     = "3F000"
-	noSuchTable      = "42P01"
-	noSuchColumn     = "42703"
+	NoSuchSchema     = "3F000"
+	NoSuchTable      = "42P01"
+	NoSuchColumn     = "42703"
 	noSuchSetting    = "42704"
-	duplicateTable   = "42P07"
+	DuplicateTable   = "42P07"
 )
 
 // transient are the refusals that a later attempt may not meet.
@@ -49,7 +49,8 @@ type refusal struct{ code, message string }
 
 func (r refusal) Error() string { return fmt.Sprintf("%s (SQLSTATE %s)", r.message, r.code) }
 
-func refused(err error, codes ...string) bool {
+// Refused reports whether err is the server's, with one of these codes or classes.
+func Refused(err error, codes ...string) bool {
 	r, ok := errors.AsType[refusal](err)
 	return ok && slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(r.code, code) })
 }
@@ -68,13 +69,13 @@ func translate(err error) error {
 	switch r := (refusal{reply.Code, reply.Message}); {
 	case limits[r.code] != "":
 		return fmt.Errorf("%w: %w: if this repeats, raise the server's %[3]s, or add %[3]s=0 to the URL", store.ErrUnavailable, r, limits[r.code])
-	case connecting && refused(r, noSuchSetting):
+	case connecting && Refused(r, noSuchSetting):
 		return fmt.Errorf("%w: it is neither a setting of the server nor a parameter that this program supports, so remove it from the URL", r)
-	case refused(r, transient...):
+	case Refused(r, transient...):
 		return fmt.Errorf("%w: %w", store.ErrUnavailable, r)
-	case refused(r, badAuthorization):
+	case Refused(r, badAuthorization):
 		return refusal{r.code, "the server refused the login: check the user, the password and the server's pg_hba.conf"}
-	case refused(r, noSuchDatabase):
+	case Refused(r, noSuchDatabase):
 		return fmt.Errorf("%w: the server has none of that name, so check the URL or run createdb", store.ErrNotExist)
 	default:
 		return r
