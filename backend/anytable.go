@@ -14,6 +14,8 @@ import (
 // every backend, such as dump and the HTTP API, and deal in encoded keys.
 type AnyTable interface {
 	Order
+	// Walk is Rows without a limit.
+	Walk(r Reader, keys store.Range) iter.Seq[RawRow]
 	Name() string
 	// Describe gives the fields and types of the rows, and the indexes.
 	Describe() TableDescription
@@ -49,8 +51,9 @@ type AnyTable interface {
 type Order interface {
 	// Range returns the positions within the bounds.
 	Range(b Bounds) (store.Range, error)
-	// Walk yields the rows at a range of positions.
-	Walk(r Reader, positions store.Range) iter.Seq[RawRow]
+	// Rows yields the rows at a range of positions: at most limit, or all if that is 0.
+	// An index reads ahead, so a limit costs less than leaving the loop.
+	Rows(r Reader, positions store.Range, limit int) iter.Seq[RawRow]
 }
 
 // A RawRow is an encoded row and its position in an [Order]. Its bytes must not
@@ -120,10 +123,17 @@ func (t *Table[K, V]) Range(b Bounds) (store.Range, error) {
 	return t.key.within(b, "table "+t.def.Name)
 }
 
-// Walk implements [Order].
-func (t *Table[K, V]) Walk(r Reader, keys store.Range) iter.Seq[RawRow] {
+// Walk implements [AnyTable].
+func (t *Table[K, V]) Walk(r Reader, keys store.Range) iter.Seq[RawRow] { return t.Rows(r, keys, 0) }
+
+// Rows implements [Order].
+func (t *Table[K, V]) Rows(r Reader, keys store.Range, limit int) iter.Seq[RawRow] {
 	return func(yield func(RawRow) bool) {
-		t.scan(r, keys, func(key, value []byte) bool { return yield(RawRow{key, key, value}) })
+		seen := 0
+		t.scan(r, keys, func(key, value []byte) bool {
+			seen++
+			return yield(RawRow{key, key, value}) && seen != limit
+		})
 	}
 }
 

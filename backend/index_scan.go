@@ -74,7 +74,7 @@ func (s IndexScan[I, K, V]) Reverse() IndexScan[I, K, V] {
 func (s IndexScan[I, K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		t := s.index.table
-		for raw := range s.index.Walk(s.reader, s.entries) {
+		for raw := range s.index.Rows(s.reader, s.entries, 0) {
 			k, v, err := t.decodeRow(raw.Key, raw.Value)
 			if !s.reader.session().Check(&t.def, err) || !yield(k, v) {
 				return
@@ -93,7 +93,7 @@ func (s IndexScan[I, K, V]) First() (k K, v V, ok bool) {
 
 // Page is [Scan.Page] in the order of the index.
 func (s IndexScan[I, K, V]) Page(p Page) (rows []Pair[K, V], next string, err error) {
-	return s.index.table.page(s.reader, s.entries, p, s.index.Walk)
+	return s.index.table.page(s.reader, s.entries, p, s.index)
 }
 
 // Range implements [Order].
@@ -104,16 +104,20 @@ func (x *Index[I, K, V]) Range(b Bounds) (store.Range, error) {
 // The limits of a batch of rows that a view reads in one trip to the engine.
 const maxBatchRows, maxBatchBytes = 512, 1 << 20
 
-// Walk implements [Order]. A view reads the rows in batches that grow, so that a
+// Rows implements [Order]. A view reads the rows in batches that grow, so that a
 // short scan reads few that it does not need. A transaction reads them one by one,
 // since its loop may write.
-func (x *Index[I, K, V]) Walk(r Reader, entries store.Range) iter.Seq[RawRow] {
+func (x *Index[I, K, V]) Rows(r Reader, entries store.Range, limit int) iter.Seq[RawRow] {
 	return func(yield func(RawRow) bool) {
 		_, readOnly := r.(*View)
 		var batch [][]byte
-		size, more := 1, true
+		seen, size, more := 0, 1, true
 		x.entries.scan(r, entries, func(entry, _ []byte) bool {
 			batch = append(batch, bytes.Clone(entry))
+			seen++
+			if seen == limit {
+				return false
+			}
 			if len(batch) < size {
 				return true
 			}

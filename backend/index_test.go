@@ -18,6 +18,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/follower"
 	"github.com/chainfollow/chainfollow/store"
+	"github.com/chainfollow/chainfollow/store/memory"
 )
 
 type label struct {
@@ -111,7 +112,7 @@ func (m labelModel) check(t *rapid.T, r backend.Reader, b label) {
 		positions, err := byLabel.Range(c.bounds)
 		require.NoError(t, err)
 		var walked []string
-		for row := range byLabel.Walk(r, positions) {
+		for row := range byLabel.Rows(r, positions, 0) {
 			walked = append(walked, string(row.Key))
 		}
 		require.Equal(t, want, walked, name)
@@ -199,7 +200,7 @@ func TestALoopOverAnIndexMayChangeRowsInPlace(t *testing.T) {
 
 		positions, err := bySum.Range(backend.Bounds{From: []string{"-0xB"}, Before: []string{"-010"}})
 		require.NoError(t, err)
-		assert.Len(t, slices.Collect(bySum.Walk(r, positions)), 1, "-11, in hexadecimal, and -10, which is not octal")
+		assert.Len(t, slices.Collect(bySum.Rows(r, positions, 0)), 1, "-11, in hexadecimal, and -10, which is not octal")
 	})
 }
 
@@ -238,4 +239,43 @@ func TestMistakesWithAnIndexFailTheBlock(t *testing.T) {
 
 	backend.NewIndex(texts, "late", backend.String, func(_, text string) string { return text })
 	require.ErrorContains(t, d.run(func(tx *backend.Tx) { texts.Put(tx, "k", "v") }), `"texts.late" is not in the backend's Schema`)
+}
+
+// A countingStore counts the keys that its snapshots are asked for in bulk.
+type countingStore struct {
+	store.Store
+	keys *int
+}
+
+type countingSnapshot struct {
+	store.Snapshot
+	keys *int
+}
+
+func (s countingStore) Snapshot() (store.Snapshot, error) {
+	snapshot, err := s.Store.Snapshot()
+	return countingSnapshot{snapshot, s.keys}, err
+}
+
+func (s countingSnapshot) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
+	*s.keys += len(keys)
+	return s.Snapshot.GetMany(c, keys)
+}
+
+func TestAPageOfAnIndexReadsOnlyItsOwnRowsAndTheNext(t *testing.T) {
+	s := countingStore{memory.New(), new(int)}
+	d := openOn(t, s, labelled)
+	require.NoError(t, d.run(func(tx *backend.Tx) {
+		for i := range 500 {
+			labelled.Put(tx, fmt.Sprint(i), []label{{Rank: uint8(i)}})
+		}
+	}))
+	require.NoError(t, d.View(func(v *backend.View) error {
+		*s.keys = 0
+		rows, next, err := byLabel.Scan(v).Page(backend.Page{Limit: 100})
+		assert.Len(t, rows, 100)
+		assert.NotEmpty(t, next)
+		assert.Equal(t, 101, *s.keys)
+		return err
+	}))
 }

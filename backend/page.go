@@ -1,8 +1,6 @@
 package backend
 
 import (
-	"iter"
-
 	"github.com/chainfollow/chainfollow/internal/core/paging"
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -23,14 +21,15 @@ type Pair[K, V any] struct {
 	Value V `json:"value"`
 }
 
-func (t *Table[K, V]) page(r Reader, positions store.Range, p Page, walk func(Reader, store.Range) iter.Seq[RawRow]) (rows []Pair[K, V], next string, _ error) {
+func (t *Table[K, V]) page(r Reader, positions store.Range, p Page, order Order) (rows []Pair[K, V], next string, _ error) {
 	positions, err := paging.Rest(positions, p.After, p.Reverse)
 	if err != nil {
 		return nil, "", err
 	}
 	var last []byte
-	for raw := range walk(r, positions) {
-		if len(rows) == paging.Rows(p.Limit) {
+	limit := paging.Rows(p.Limit)
+	for raw := range order.Rows(r, positions, limit+1) { // one more tells that there is a next page
+		if len(rows) == limit {
 			return rows, paging.CursorAt(last), nil
 		}
 		k, v, err := t.decodeRow(raw.Key, raw.Value)

@@ -78,7 +78,7 @@ func (s Scan[K, V]) First() (k K, v V, ok bool) {
 // Page returns the rows of one page, and the After of the next, which is empty
 // after the last. It is all that a paged route of the HTTP API has to return.
 func (s Scan[K, V]) Page(p Page) (rows []Pair[K, V], next string, err error) {
-	return s.table.page(s.reader, s.keys, p, s.table.Walk)
+	return s.table.page(s.reader, s.keys, p, s.table)
 }
 
 func (t *Table[K, V]) scan(r Reader, keys store.Range, yield func(key, value []byte) bool) {

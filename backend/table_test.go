@@ -20,12 +20,14 @@ type script = func(*backend.Tx)
 // A db runs each script as a block.
 type db struct{ *follower.Runner[script] }
 
-func open(t *testing.T, tables ...backend.AnyTable) db {
+func open(t *testing.T, tables ...backend.AnyTable) db { return openOn(t, memory.New(), tables...) }
+
+func openOn(t *testing.T, s store.Store, tables ...backend.AnyTable) db {
 	b := backend.New(backend.Schema{Name: "test", Tables: tables}, func(tx *backend.Tx, b chain.Block[script]) error {
 		b.Body(tx)
 		return nil
 	})
-	r, err := follower.Open(t.Context(), memory.New(), b, follower.Config{})
+	r, err := follower.Open(t.Context(), s, b, follower.Config{})
 	require.NoError(t, err)
 	return db{r}
 }

@@ -18,7 +18,7 @@ type query struct {
 	index         string
 	bounds        backend.Bounds
 	reverse       bool
-	limit         int64 // 0 for none
+	limit         int // 0 for none
 	at            follower.At
 	confirmations int
 }
@@ -49,7 +49,7 @@ func (q *query) declare(all *pflag.FlagSet) {
 	f.StringArrayVar(&q.bounds.Before, "before", nil, "only keys below this `field`")
 	f.StringArrayVar(&q.bounds.Through, "through", nil, "only keys at or below this `field`")
 	f.BoolVar(&q.reverse, "reverse", false, "go from the highest key down")
-	numberFlag(f, &q.limit, "limit", 1, math.MaxInt64, "print at most this many `rows`")
+	numberFlag(f, &q.limit, "limit", 1, math.MaxInt, "print at most this many `rows`")
 	numberFlag(f, &q.confirmations, "confirmations", 0, math.MaxInt32, "read at the block that this many `blocks` follow")
 	f.Var(&parsed{parse: func(text string) error {
 		var ok bool
@@ -82,15 +82,7 @@ func (q *query) rows(v *backend.View, table backend.AnyTable) (iter.Seq[backend.
 		return nil, fmt.Errorf("--%w", err) // which starts with the bound's name
 	}
 	positions.Reverse = q.reverse
-	return func(yield func(backend.RawRow) bool) {
-		var n int64
-		for row := range order.Walk(v, positions) {
-			n++
-			if !yield(row) || n == q.limit {
-				return
-			}
-		}
-	}, nil
+	return order.Rows(v, positions, q.limit), nil
 }
 
 func noSuchIndex(table backend.AnyTable, name string) error {

@@ -103,7 +103,7 @@ func (t tables) rows(v *backend.View, r *Request, out []byte) ([]byte, string, e
 	w := rowWriter{out: out, maxRows: r.page.Limit, maxBytes: r.pageBytes}
 	appendRow := table.RowAppender()
 	var row, last []byte
-	for raw := range order.Walk(v, positions) {
+	for raw := range order.Rows(v, positions, w.maxRows+1) { // one more tells that there is a next page
 		if !w.full() {
 			if row, err = appendRow(row[:0], raw.Key, raw.Value); err != nil {
 				return nil, "", err
