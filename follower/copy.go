@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/store"
 )
@@ -74,23 +76,24 @@ func claim(ctx context.Context, s store.Store) (store.Writer, error) {
 	return w, nil
 }
 
+// copyRows reads each batch while the one before is being written.
 func copyRows(ctx context.Context, to store.Writer, from store.Reader, c store.Column, r store.Range) error {
 	var (
-		batch  store.Batch
-		bytes  []byte
-		failed error
+		filling, landing rowBatch
+		commits          errgroup.Group // has one at a time
+		failed           error
 	)
 	commit := func() {
-		if failed = ctx.Err(); failed == nil && len(batch[c]) > 0 {
-			failed = to.Commit(batch)
+		if failed = cmp.Or(commits.Wait(), ctx.Err()); failed != nil || len(filling.writes) == 0 {
+			return
 		}
-		batch[c], bytes = batch[c][:0], bytes[:0]
+		filling, landing = rowBatch{landing.writes[:0], landing.bytes[:0]}, filling
+		var batch store.Batch
+		batch[c] = landing.writes
+		commits.Go(func() error { return to.Commit(batch) })
 	}
 	err := from.Scan(c, r, func(key, value []byte) bool {
-		bytes = append(append(bytes, key...), value...)
-		row := bytes[len(bytes)-len(key)-len(value):]
-		batch[c] = append(batch[c], store.Write{Key: row[:len(key)], Value: row[len(key):]})
-		if len(bytes)+64*len(batch[c]) >= copyBatch {
+		if filling.add(key, value) {
 			commit()
 		}
 		return failed == nil
@@ -98,5 +101,19 @@ func copyRows(ctx context.Context, to store.Writer, from store.Reader, c store.C
 	if err == nil && failed == nil {
 		commit()
 	}
-	return cmp.Or(failed, err)
+	return cmp.Or(commits.Wait(), failed, err)
+}
+
+// A rowBatch holds copies of rows.
+type rowBatch struct {
+	writes []store.Write
+	bytes  []byte
+}
+
+// add reports whether the batch is full.
+func (b *rowBatch) add(key, value []byte) bool {
+	b.bytes = append(append(b.bytes, key...), value...)
+	row := b.bytes[len(b.bytes)-len(key)-len(value):]
+	b.writes = append(b.writes, store.Write{Key: row[:len(key)], Value: row[len(key):]})
+	return len(b.bytes)+64*len(b.writes) >= copyBatch
 }
