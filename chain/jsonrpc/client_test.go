@@ -150,7 +150,7 @@ func TestReplies(t *testing.T) {
 		{200, `{"id":null,"error":{"code":3,"message":"no","data":{"a":1}}}`, `RPC error 3: no {"a":1}`},
 		{200, `{"error":"no key"}`, "RPC error 0: no key"},
 		{500, `{"id":1,"error":{"code":7,"message":"broken"}}`, "RPC error 7: broken"},
-		{502, "<html>\n<b>Bad</b>\x1b[2J\u202e", "HTTP 502 Bad Gateway: <html> <b>Bad</b> [2J"},
+		{502, "no\nupstream\x1b[2J\u202e", "HTTP 502 Bad Gateway: no upstream [2J"},
 		{401, `{"id":1,"error":{"code":7,"message":"who"}}`, "HTTP 401"},
 		{200, ``, "malformed"},
 		{200, `[]`, "malformed"},
@@ -171,6 +171,14 @@ func TestReplies(t *testing.T) {
 		require.ErrorContains(t, err, tc.want, "%.80s", tc.body)
 		assert.Less(t, len(err.Error()), 400)
 	}
+}
+
+func TestAGatewaysWebPageIsNotQuoted(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/html; charset=UTF-8")
+		always(502, "<html><title>502 Bad Gateway</title></html>")(w, r)
+	})
+	assert.Regexp(t, "HTTP 502 Bad Gateway$", ask(t, connect(t, chain.RPC{}, url)).Error())
 }
 
 func TestFailuresSayHowLongToWait(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"net/http"
 	"net/url"
 )
@@ -124,7 +125,11 @@ func (c *Client) answer(reply *replyReader, resp *http.Response, calls []Call) (
 }
 
 func (c *Client) statusError(resp *http.Response, page []byte) *StatusError {
-	e := &StatusError{Code: resp.StatusCode, retryAfter: retryAfter(resp.Header), detail: c.Quote(string(page))}
+	e := &StatusError{Code: resp.StatusCode, retryAfter: retryAfter(resp.Header)}
+	// A gateway's web page says no more than its status does.
+	if kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); kind != "text/html" {
+		e.detail = c.Quote(string(page))
+	}
 	if to, err := resp.Location(); err == nil {
 		e.detail = "it redirects to " + c.Quote((&url.URL{Scheme: to.Scheme, Host: to.Host}).String()) + "; give the final URL instead"
 	}
