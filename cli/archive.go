@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/chainfollow/chainfollow/chain/archive"
@@ -115,5 +116,5 @@ func describeArchive(s *archive.Summary) string {
 	case more > 0:
 		covers += fmt.Sprintf(" and %d more ranges", more)
 	}
-	return fmt.Sprintf("%s, %.1f MiB in %s", covers, float64(s.Bytes)/mebibyte, s.Folder)
+	return fmt.Sprintf("%s, %s in %s", covers, humanize.IBytes(uint64(s.Bytes)), s.Folder)
 }
