@@ -15,8 +15,8 @@ const (
 	pastMemory = 256 << 20
 	// Readers that want N confirmations all ask for the same few earlier blocks, until
 	// the next block. These are how many such views are cached, and the largest one.
-	keptPasts     = 8
-	keptPastBytes = 4 << 20
+	cachedPasts     = 8
+	cachedPastBytes = 4 << 20
 )
 
 // A pastKey identifies a cached view of an earlier block. The tip alone does not: a
@@ -26,21 +26,21 @@ type pastKey struct {
 	tip               chain.Point
 }
 
-type keptPast struct {
+type cachedPast struct {
 	key    pastKey
 	undone *state.Shared
 }
 
-// pasts caches the latest few views of earlier blocks.
-type pasts struct {
+// A pastCache holds the latest few views of earlier blocks.
+type pastCache struct {
 	mu   sync.Mutex
-	kept []keptPast // oldest first
+	kept []cachedPast // oldest first
 }
 
-func (ps *pasts) get(key pastKey) *state.Shared {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	for _, p := range ps.kept {
+func (c *pastCache) get(key pastKey) *state.Shared {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.kept {
 		if p.key == key {
 			return p.undone
 		}
@@ -48,11 +48,11 @@ func (ps *pasts) get(key pastKey) *state.Shared {
 	return nil
 }
 
-func (ps *pasts) keep(key pastKey, undone *state.Shared) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	ps.kept = slices.DeleteFunc(ps.kept, func(p keptPast) bool { return p.key == key })
-	ps.kept = append(slices.Delete(ps.kept, 0, max(0, len(ps.kept)+1-keptPasts)), keptPast{key, undone})
+func (c *pastCache) keep(key pastKey, undone *state.Shared) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.kept = slices.DeleteFunc(c.kept, func(p cachedPast) bool { return p.key == key })
+	c.kept = append(slices.Delete(c.kept, 0, max(0, len(c.kept)+1-cachedPasts)), cachedPast{key, undone})
 }
 
 // pastOf returns a buffer over from in which the blocks of later, newest first, have
@@ -71,7 +71,7 @@ func (r *Reader) pastOf(from store.Reader, h head, later []rollback.Entry) (*sta
 			return nil, err
 		}
 	}
-	if b.Size() > keptPastBytes {
+	if b.Size() > cachedPastBytes {
 		return b, nil
 	}
 	undone := b.Share()

@@ -18,18 +18,12 @@ import (
 // are refused and the next writer finishes it. It refuses a database of an
 // unknown format, but not a damaged one.
 func Reset(ctx context.Context, s store.Store) error {
-	w, err := s.Writer(ctx)
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	if _, err := readHead(w); err != nil && !errors.Is(err, wire.ErrDamaged) {
-		return err
-	}
-	if err := wipe(ctx, w, 0, Identity{}); err != nil {
-		return err
-	}
-	return store.CommitAs(w, store.Batch{store.State: {{Key: headKey}}}, "a reset")
+	return asWriter(ctx, s, wire.ErrDamaged, func(w store.Writer, _ head) error {
+		if err := wipe(ctx, w, 0, Identity{}); err != nil {
+			return err
+		}
+		return store.CommitAs(w, store.Batch{store.State: {{Key: headKey}}}, "a reset")
+	})
 }
 
 // MoveStart corrects the start of a database that holds no block yet, and keeps the
@@ -37,24 +31,17 @@ func Reset(ctx context.Context, s store.Store) error {
 // depend on the start. It refuses a database that holds a block with
 // [ErrWrongDatabase], and does nothing to one that is bound to no chain.
 func MoveStart(ctx context.Context, s store.Store, start uint64) error {
-	w, err := s.Writer(ctx)
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	h, err := readHead(w)
-	if err != nil {
-		return err
-	}
-	id, err := readIdentity(w, h)
-	if err != nil || id.Chain == (chain.Identity{}) || id.Chain.Start == start {
-		return err
-	}
-	if !h.span.Tip.IsOrigin() {
-		return wrongDatabase(fmt.Sprintf("it holds blocks already, so its start cannot move from %d to %d", id.Chain.Start, start))
-	}
-	id.Chain.Start = start
-	return wipe(ctx, w, h.window, id)
+	return asWriter(ctx, s, nil, func(w store.Writer, h head) error {
+		id, err := readIdentity(w, h)
+		if err != nil || id.Chain == (chain.Identity{}) || id.Chain.Start == start {
+			return err
+		}
+		if !h.span.Tip.IsOrigin() {
+			return wrongDatabase(fmt.Sprintf("it holds blocks already, so its start cannot move from %d to %d", id.Chain.Start, start))
+		}
+		id.Chain.Start = start
+		return wipe(ctx, w, h.window, id)
+	})
 }
 
 // Rebuild wipes every table and rollback point, and hands the database to this backend
@@ -64,16 +51,24 @@ func Rebuild[B any](ctx context.Context, s store.Store, b backend.Backend[B], c 
 	if err != nil {
 		return err
 	}
+	return asWriter(ctx, s, nil, func(w store.Writer, h head) error {
+		return wipe(ctx, w, h.window, Identity{Chain: c, Backend: schema.id})
+	})
+}
+
+// asWriter takes over as the writer of s for one call of change, which gets the cursor too.
+// If reading that fails with the tolerated error, change gets the zero one.
+func asWriter(ctx context.Context, s store.Store, tolerated error, change func(store.Writer, head) error) error {
 	w, err := s.Writer(ctx)
 	if err != nil {
 		return err
 	}
 	defer w.Close()
 	h, err := readHead(w)
-	if err != nil {
+	if err != nil && !errors.Is(err, tolerated) {
 		return err
 	}
-	return wipe(ctx, w, h.window, Identity{Chain: c, Backend: schema.id})
+	return change(w, h)
 }
 
 // tableRows is the part of the State column above the follower's own records.
