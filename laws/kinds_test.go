@@ -49,6 +49,7 @@ func flushing(every int) laws.Suite[deposits] {
 }
 
 func TestEachKindOfBugIsCaught(t *testing.T) {
+	t.Parallel()
 	concat := func(first, second deposits) deposits { return slices.Concat(first, second) }
 	for _, c := range []struct {
 		name  string
@@ -103,6 +104,7 @@ func TestEachKindOfBugIsCaught(t *testing.T) {
 }
 
 func TestCorrectBackendsAreNotAccused(t *testing.T) {
+	t.Parallel()
 	distinct := rapid.Custom(func(t *rapid.T) (all deposits) {
 		for _, account := range rapid.SliceOfNDistinct(threeAccounts, 0, 3, rapid.ID).Draw(t, "accounts") {
 			all = append(all, deposit{account, 1})
@@ -138,6 +140,7 @@ var bonus string
 
 func TestFreshProcessesAreSafe(t *testing.T) {
 	if !*asUser {
+		t.Parallel() // most of its time is no_clock's wait for the next second
 		dir := t.TempDir()
 		out, _ := runAsUser(t, dir, "-test.count", "2", "-test.shuffle=on", "-test.cpuprofile=cpu.out", "-rapid.checks=1")
 		require.NotContains(t, out, "FAIL", out)
@@ -146,9 +149,10 @@ func TestFreshProcessesAreSafe(t *testing.T) {
 		require.Contains(t, out, "does not run under the fake clock")
 		require.Contains(t, out, "it did not come to this call of Check")
 		require.Contains(t, out, "other bodies or other Settings in each process")
+		require.Contains(t, out, "the suite keeps to one process")
 		log, err := os.ReadFile(filepath.Join(dir, "log"))
 		require.NoError(t, err)
-		require.Equal(t, strings.Repeat("other test\nafter Check\ncleanup\n", 2), string(log), "a child has done more than its part")
+		require.Equal(t, strings.Repeat("other test\nafter Check\ncleanup\nset up once\n", 2), string(log), "a child has done more than its part")
 		return
 	}
 	record := func(line string) {
@@ -174,6 +178,10 @@ func TestFreshProcessesAreSafe(t *testing.T) {
 	})
 	t.Run("random accounts", func(t *testing.T) {
 		laws.Check(t, laws.For(bank{}, depositsOf(rapid.Just(fmt.Sprint(os.Getpid())), rapid.Uint64Range(1, 9))))
+	})
+	t.Run("one process", func(t *testing.T) {
+		record("set up once")
+		laws.Check(t, laws.For(bank{}, fewDeposits).OneProcess())
 	})
 	t.Run("worker", func(t *testing.T) {
 		jobs := make(chan chan string)
