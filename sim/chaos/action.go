@@ -19,16 +19,16 @@ type Action struct {
 // A Kind is what an action does.
 type Kind uint8
 
-// These act on the chain, or on nothing.
+// The kinds come in three groups. The first acts on the chain. The second acts on 1+Size
+// followers from Target on, up to a quarter of them. The third acts on endpoint Target, and
+// replaces its earlier fault once a follower has met that.
 const (
-	Wait      Kind = iota
-	Fork           // replace 1+Size blocks, up to the window, by more
-	ShortFork      // the same, by no more
-	DeepFork       // replace more than the window
-	Ambush         // have a healthy endpoint turn Foreign just as it is asked for a first block
-	BadBlock       // have every endpoint get the next block wrong for a while
-
-	// These act on 1+Size followers from Target on, up to a quarter of them.
+	Wait      Kind = iota // do nothing
+	Fork                  // replace 1+Size blocks, up to the window, by more
+	ShortFork             // the same, by no more
+	DeepFork              // replace more than the window
+	Ambush                // have a healthy endpoint turn Foreign just as it is asked for a first block
+	BadBlock              // have every endpoint get the next block wrong for a while
 
 	Stop      // stop cleanly, and stay down
 	Start     // start, if down
@@ -36,9 +36,7 @@ const (
 	Crash     // die with blocks uncommitted, and start again
 	FailWrite // have a write fail, before or after it lands, and start again
 	Partition // lose the way to the first endpoint if Size is odd, and otherwise to all
-	Heal      // end a partition that has been felt
-
-	// These act on endpoint Target, in place of a fault that has been felt.
+	Heal      // end a partition, once a follower has met it
 
 	Refuse    // refuse connections
 	Silence   // answer nothing
@@ -54,7 +52,7 @@ const (
 	Foreign   // serve another, longer chain
 	Strand    // stop on a dead branch that is no longer than the chain, while the next endpoint refuses
 	Diverge   // leave the chain for a longer branch of its own
-	Repair    // be healthy; the first from Target on that is not
+	Repair    // heal the first faulty endpoint from Target on
 
 	kinds
 )

@@ -117,11 +117,11 @@ type CheckError struct {
 	Err   error
 }
 
-func (f *CheckError) Error() string {
-	return fmt.Sprintf("step %d fails the %s check: %v", f.Step, f.Check, f.Err)
+func (e *CheckError) Error() string {
+	return fmt.Sprintf("step %d fails the %s check: %v", e.Step, e.Check, e.Err)
 }
 
-func (f *CheckError) Unwrap() error { return f.Err }
+func (e *CheckError) Unwrap() error { return e.Err }
 
 // A Report says what a simulation exercised.
 type Report struct {

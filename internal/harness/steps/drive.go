@@ -75,6 +75,3 @@ func (r *Run[B]) Commit() error {
 	}
 	return r.land()
 }
-
-// InFlight reports whether a commit has started and not landed.
-func (r *Run[B]) InFlight() bool { return r.flight != nil }
