@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,9 +35,9 @@ const (
 	// defaultCallGas is stated with each call, because nodes' own limits differ, and
 	// with them whether a costly call succeeds.
 	defaultCallGas = 1 << 24
-	// timeoutsToHalt is how often in a row a call must run out of the node's time to
-	// count as halted. Once may be a busy node or a cold cache.
-	timeoutsToHalt = 3
+	// triesToHalt is how often in a row a call must run out of the node's time, or fail in a
+	// precompile, to count as halted. Once may be a busy node or a cold cache.
+	triesToHalt = 3
 )
 
 // Call runs eth_call on the state after the block at the given point, which it
@@ -84,6 +85,7 @@ type callParams struct {
 }
 
 // A callOutcome that has timed out is this node's alone: a faster one may give another.
+// A precompile's failure counts as such, since it is only inferred.
 type callOutcome struct {
 	Result
 	timedOut bool
@@ -106,7 +108,7 @@ func (n *node) askForCalls(ctx context.Context, at chain.Point, requests []Reque
 		case reverted:
 			outputs[i] = revertData(batch[i].Err)
 		}
-		results = append(results, callOutcome{Result{Data: outputs[i], Reverted: reverted}, reverted && !halted.in(batch[i].Err)})
+		results = append(results, callOutcome{Result{Data: outputs[i], Reverted: reverted}, reverted && !halts(batch[i].Err)})
 	}
 	return results, nil
 }
@@ -118,11 +120,12 @@ func (n *node) settle(ctx context.Context, at chain.Point, call *jsonrpc.Call, p
 		return call.Err
 	}
 	err = call.Err
-	if means(err, tooMuchGas) && !halted.in(err) { // the chain's own limit is lower
+	if means(err, tooMuchGas) && !halts(err) { // the chain's own limit is lower
 		params.Gas = 0
 		err = ask()
 	}
-	for tries := 1; tries < timeoutsToHalt && means(err, callTimeout) && !halted.in(err); tries++ {
+	mayHaveHalted := func() bool { return means(err, callTimeout) || isPrecompile(params.To) && isUnexplained(err) }
+	for tries := 1; tries < triesToHalt && mayHaveHalted() && !halts(err); tries++ {
 		err = ask()
 	}
 	switch {
@@ -130,10 +133,23 @@ func (n *node) settle(ctx context.Context, at chain.Point, call *jsonrpc.Call, p
 		return false, nil
 	// This comes first: a contract chooses the words of its revert, and could
 	// make them look like any of the other cases.
-	case halted.in(err) || means(err, callTimeout):
+	case halts(err) || mayHaveHalted():
 		return true, nil
 	}
 	return false, stateError(at.Slot, err)
+}
+
+// isPrecompile reports whether a is among the addresses of Ethereum's built-in contracts.
+// Each refuses a bad input in words of its own, which also differ between clients.
+func isPrecompile(a Address) bool {
+	last := Address{18: 0x01}
+	return a != Address{} && bytes.Compare(a[:], last[:]) <= 0
+}
+
+// isUnexplained reports whether err is a node's error that has none of the known meanings.
+func isUnexplained(err error) bool {
+	_, fromNode := errors.AsType[*jsonrpc.Error](err)
+	return fromNode && refused(err) && !means(err, prunedState) && !means(err, badRequest) && !crashed.in(err)
 }
 
 // stateError marks for the poller why a node has not run code on the state of a block.

@@ -37,6 +37,8 @@ var (
 	halted      = wording(`revert|out ?of ?gas|(invalid|bad) ?(opcode|instruction|jump|operation)|stack ?(underflow|overflow|limit)|`+
 		`return data out of bounds|gas uint64 overflow|write protection|static ?call ?violation|EVM error|VM (execution error|exception)|`+
 		`could not be completed due to an exception`, 3, -32015)
+	// A stack trace of Nethermind's. No contract chooses the first words of an error.
+	crashed = wording(`^(Internal error )?[\w.]+Exception:`)
 )
 
 // in reports whether err is a node's error with this meaning.
@@ -47,6 +49,10 @@ func (m meaning) in(err error) bool {
 
 // means is like in, but takes a rate limit for nothing else, whatever its words.
 func means(err error, m meaning) bool { return !busy(err) && m.in(err) }
+
+// halts reports whether err says that the EVM has stopped a contract. A node's own crash
+// can have the same words, as in "InvalidOperationException".
+func halts(err error) bool { return halted.in(err) && !crashed.in(err) }
 
 func busy(err error) bool { return errors.Is(err, chain.ErrBusy) }
 

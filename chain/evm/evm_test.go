@@ -199,6 +199,10 @@ func TestCall(t *testing.T) {
 			answers: []any{unknown, nil, refusal{429, "slow down", ""}, timeout, timeout, refusal{-32003, "response too large", ""}, "0x01"},
 			want:    Result{Data: Data{1}},
 		},
+		"a crash of Nethermind": {
+			answers: []any{refusal{-32603, "Internal error", "System.InvalidOperationException: Operation is not valid\n   at Nethermind.Evm.Run()"}, "0x01"},
+			want:    Result{Data: Data{1}},
+		},
 		"no state":  {answers: []any{refusal{-32000, "historical state 0a1b is not available", ""}}, err: "pruned"},
 		"no hashes": {answers: []any{refusal{-32602, "invalid argument 1", ""}}, err: "invalid argument 1"},
 	} {

@@ -3,6 +3,7 @@ package evm_test
 import (
 	"context"
 	"math/big"
+	"slices"
 	"testing"
 	"time"
 
@@ -129,7 +130,7 @@ func TestReadsReceiptsAndCallsOfDevelopmentNodes(t *testing.T) {
 	for name, start := range devNodes {
 		t.Run(name, func(t *testing.T) {
 			node := start(t)
-			var halting []evm.Address
+			halting := slices.Clone(failingPrecompiles)
 			for _, code := range []*program.Program{
 				program.New().Op(vm.INVALID), program.New().Op(vm.ADD), program.New().Jump(1),
 				program.New().Op(vm.JUMPDEST).Push(1 << 30).Op(vm.MLOAD), // more memory than any gas pays for

@@ -111,6 +111,10 @@ func assertTransaction(t *testing.T, tx *types.Transaction, receipt *types.Recei
 		[]any{got.Nonce.Uint64(), got.Value.String(), got.GasPrice.String(), string(got.Input)})
 }
 
+// failingPrecompiles refuse an empty input, each in words of its own. Anybody can make a
+// pool that names one as its token.
+var failingPrecompiles = []evm.Address{{19: 0x09}, {19: 0x0a}}
+
 func TestCallReadsTheStateOfEachBlock(t *testing.T) {
 	node, contract := startNode(t), gethnode.Contract(0)
 	for range 30 {
@@ -123,6 +127,10 @@ func TestCallReadsTheStateOfEachBlock(t *testing.T) {
 			return nil, err
 		}
 		assert.Equal(t, evm.Result{Data: evm.Data{7}, Reverted: true}, reverted)
+		for _, address := range failingPrecompiles {
+			result, err := evm.Call(ctx, b.Point(), address, nil)
+			assert.True(t, result.Reverted, err)
+		}
 		result, err := evm.Call(ctx, b.Point(), contract, nil)
 		count, _ := result.Word(0)
 		return count.Big(), err
