@@ -203,6 +203,8 @@ func (f *fetch) audit(ctx context.Context, r *logRange, blocks []*draft, asked *
 		if err := f.add(b, r.at(b.Number)); err != nil {
 			return nil, err
 		}
+		// Nodes answer by range from an index, which can have holes, and by hash without it.
+		b.wantLogs = b.wantLogs || len(b.Logs) == 0 && f.wanted.admittedBy(&b.bloom)
 		switch {
 		case asked != nil && asked.Params.([]Hash)[0] == b.Hash:
 			b.wantReceipts, b.receiptsCall = true, asked

@@ -30,6 +30,8 @@ const (
 	// than maxPieces.
 	fewPieces = 4
 	maxPieces = 64
+	// For every sampleOneIn headers that are needed, one more is read from a gap.
+	sampleOneIn = 16
 )
 
 // A recheck asks again for a part of a range.
@@ -159,7 +161,25 @@ func (f *fetch) plan(r *logRange) (slots []uint64, length uint64, mark landmark)
 			slots = appendSlots(slots, slot, slot)
 		}
 	}
-	return slots, length, mark
+	return withSamples(slots), length, mark
+}
+
+// withSamples adds to rising slots the middles of the longest gaps between them, so that
+// their blooms are seen too. Logs that the endpoint has lost leave a long gap.
+func withSamples(slots []uint64) []uint64 {
+	for range min(len(slots)/sampleOneIn, maxHeaders-len(slots)) {
+		at, longest := 0, uint64(1)
+		for i := 1; i < len(slots); i++ {
+			if gap := slots[i] - slots[i-1]; gap > longest {
+				at, longest = i, gap
+			}
+		}
+		if at == 0 {
+			break
+		}
+		slots = slices.Insert(slots, at, slots[at-1]+longest/2)
+	}
+	return slots
 }
 
 // rechecks returns the questions about the edges of a range, none of which is for
