@@ -31,7 +31,7 @@ func (v view) Get(c store.Column, key []byte) ([]byte, error) {
 }
 
 func (v view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
-	return guard.GetEach(v, c, keys)
+	return guard.GetSorted(keys, func(run [][]byte) ([][]byte, error) { return guard.GetEach(v, c, run) })
 }
 
 func (v view) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {

@@ -99,29 +99,26 @@ func (v *view) Get(c store.Column, key []byte) ([]byte, error) {
 }
 
 func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
-	values := make([][]byte, 0, len(keys))
-	found := make([]C.chainfollow_value, min(len(keys), C.CHAINFOLLOW_MAX_KEYS))
-	var page guard.Page
-	for some := range slices.Chunk(keys, C.CHAINFOLLOW_MAX_KEYS) {
-		page = page[:0]
-		for _, key := range some {
+	return guard.GetSorted(keys, func(run [][]byte) ([][]byte, error) {
+		var page guard.Page
+		for _, key := range run {
 			page = page.Append(key, nil)
 		}
-		count := C.size_t(len(some))
-		err := failure(C.chainfollow_get_many(v.native, v.reading, v.columns[c], chars(page), count, &found[0]))
-		for _, f := range found[:count] {
-			var value []byte
-			if f.pin != nil {
-				value = C.GoBytes(unsafe.Pointer(f.data), C.int(f.size))
-			}
-			values = append(values, value)
-		}
-		C.chainfollow_release(&found[0], count)
-		if err != nil {
+		// This compiles only if the C loop takes a whole run.
+		var found [guard.RunSize]C.chainfollow_value = [C.CHAINFOLLOW_MAX_KEYS]C.chainfollow_value{}
+		count := C.size_t(len(run))
+		defer C.chainfollow_release(&found[0], count)
+		if err := failure(C.chainfollow_get_many(v.native, v.reading, v.columns[c], chars(page), count, &found[0])); err != nil {
 			return nil, err
 		}
-	}
-	return values, nil
+		values := make([][]byte, len(run))
+		for i, f := range found[:count] {
+			if f.pin != nil {
+				values[i] = C.GoBytes(unsafe.Pointer(f.data), C.int(f.size))
+			}
+		}
+		return values, nil
+	})
 }
 
 func (v *view) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {

@@ -44,7 +44,7 @@ const commonOptions = `
 	bytes_per_sync=1048576; allow_concurrent_memtable_write=false;
 	compression=kLZ4Compression; max_bytes_for_level_base=536870912;
 	level0_slowdown_writes_trigger=56; level0_stop_writes_trigger=64;
-	memtable_op_scan_flush_trigger=10000;`
+	memtable_op_scan_flush_trigger=10000; bottommost_file_compaction_delay=3600;`
 
 // State's memtables are small, since inserting into a skip list that has outgrown
 // the processor's cache takes twice as long. Several are flushed as one file.

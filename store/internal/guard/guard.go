@@ -48,18 +48,6 @@ type Snapshot interface {
 	Close() error
 }
 
-// GetEach is GetMany for an engine that gains nothing from batching.
-func GetEach(v View, c store.Column, keys [][]byte) ([][]byte, error) {
-	values := make([][]byte, len(keys))
-	for i, key := range keys {
-		var err error
-		if values[i], err = v.Get(c, key); err != nil {
-			return nil, err
-		}
-	}
-	return values, nil
-}
-
 type guard struct {
 	name string
 	mode store.Mode
