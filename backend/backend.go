@@ -9,6 +9,10 @@
 //     clock, the network, the order of a map, or memory kept between blocks.
 //  2. It changes nothing but the tables.
 //
+// Once the state has outgrown memory, a block may be rehearsed before it is applied:
+// it is run for nothing, with guesses for the rows that are on disk, so that those can
+// be read in bulk. An [Initializer] is never rehearsed.
+//
 // [Seeder], [Restorer], [Inverter] and [Initializer] are optional.
 package backend
 

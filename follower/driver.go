@@ -33,6 +33,7 @@ type machine[B any] interface {
 	View(func(*backend.View) error) error
 	Reader() *Reader
 
+	readAhead([]chain.Event[B]) (covered int, err error)
 	start(ctx context.Context, w store.Writer, spill func() error) error
 	resync(ctx context.Context, spill func() error) error
 	bind(chain.Identity) (chain.Identity, error)
@@ -47,6 +48,12 @@ type driver[B any] struct {
 	runner machine[B]
 	writer store.Writer
 	landed <-chan error // gets the result of the commit in flight; nil if there is none
+}
+
+// stopwatch returns a clock that counts nanoseconds from now.
+func stopwatch() func() int64 {
+	start := time.Now()
+	return func() int64 { return int64(time.Since(start)) }
 }
 
 // prepare calls stage, which runs the backend's Genesis or Init, and commits. Stage
@@ -139,7 +146,7 @@ func (d *driver[B]) idleAfter(head uint64) time.Duration {
 // apply steps through events. There may be many, so it keeps commits going meanwhile. It
 // ends early at a block that a node has failed, which is for the source to try again.
 func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) (unapplied, err error) {
-	for len(events) > 0 {
+	for prepared := 0; len(events) > 0; {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
@@ -148,6 +155,11 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) (unappli
 			doing = "rolling back to"
 		}
 		d.health.runner.begin(doing, events[0].Point())
+		if prepared == 0 {
+			if prepared, err = d.runner.readAhead(events); err != nil {
+				return nil, err
+			}
+		}
 		done, err := d.runner.Step(events[0])
 		if _, ok := errors.AsType[*chain.UnappliedError](err); ok {
 			unapplied = err
@@ -157,7 +169,7 @@ func (d *driver[B]) apply(ctx context.Context, events []chain.Event[B]) (unappli
 			return nil, err
 		}
 		if done {
-			events = events[1:]
+			events, prepared = events[1:], prepared-1
 		}
 		if d.health.ticked() {
 			d.runner.Flush()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -197,10 +198,17 @@ type spy struct {
 	writer store.Writer // the newest
 	writes atomic.Int64 // commits and clears
 	reads  atomic.Int64 // rows scanned and keys asked for
+	trips  atomic.Int64 // calls of Get and GetMany
 	// write, if set, makes the nth write by calling land, or does not.
 	write    func(n int64, b store.Batch, land func() error) error
 	readFail error
-	scanned  store.Range // the last
+	delay    time.Duration // of each trip
+	scanned  store.Range   // the last
+}
+
+func (s *spy) trip() {
+	s.trips.Add(1)
+	time.Sleep(s.delay)
 }
 
 // failAt makes the nth write from now fail, after it has landed if landed is set.
@@ -244,6 +252,7 @@ func (w spyWriter) Clear(ctx context.Context, c store.Column, r store.Range) err
 }
 
 func (w spyWriter) Get(c store.Column, key []byte) ([]byte, error) {
+	w.spy.trip()
 	if w.spy.reads.Add(1); w.spy.readFail != nil {
 		return nil, w.spy.readFail
 	}
@@ -251,6 +260,7 @@ func (w spyWriter) Get(c store.Column, key []byte) ([]byte, error) {
 }
 
 func (w spyWriter) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
+	w.spy.trip()
 	if w.spy.reads.Add(int64(len(keys))); w.spy.readFail != nil {
 		return nil, w.spy.readFail
 	}

@@ -129,7 +129,7 @@ func (f *following[B]) attempt(ctx context.Context) (again bool, err error) {
 	if err := status.checkChain(f.chain); err != nil {
 		return false, err
 	}
-	if f.runner, err = newRunner(f.store, f.backend, Config{Window: f.Window, Memory: f.Memory}); err != nil {
+	if f.runner, err = newRunner(f.store, f.backend, Config{Window: f.Window, Memory: f.Memory}, stopwatch()); err != nil {
 		return false, err
 	}
 	if f.writer, err = f.store.Writer(ctx); err != nil {

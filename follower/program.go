@@ -29,8 +29,7 @@ func newProgram[B any](b backend.Backend[B]) (*program[B], error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program[B]{schema: s, parts: backend.Parts(b), session: state.NewSession(s.layout, chain.Point{})}
-	p.tx = state.Attach(new(backend.Tx), p.session)
+	p := &program[B]{schema: s, parts: backend.Parts(b)}
 	for _, part := range p.parts {
 		restore := part.Apply
 		if fast, ok := part.(backend.Restorer[B]); ok {
@@ -38,7 +37,13 @@ func newProgram[B any](b backend.Backend[B]) (*program[B], error) {
 		}
 		p.restores = append(p.restores, restore)
 	}
-	return p, nil
+	return p.withOwnSession(), nil
+}
+
+// withOwnSession returns a program of the same backend, with a new session.
+func (p *program[B]) withOwnSession() *program[B] {
+	session := state.NewSession(p.layout, chain.Point{})
+	return &program[B]{schema: p.schema, parts: p.parts, restores: p.restores, session: session, tx: state.Attach(new(backend.Tx), session)}
 }
 
 // guard calls a backend's code, which uses s. A table's error comes before the
@@ -78,9 +83,17 @@ func panicSite() string {
 func (p *program[B]) restore(b *state.Buffer, block *chain.Block[B]) error {
 	p.session.Begin(b)
 	defer p.session.End()
-	for i, restore := range p.restores {
+	return p.apply(block, true)
+}
+
+// apply runs a block in the session, which has begun, and records no inverse ops.
+func (p *program[B]) apply(block *chain.Block[B], restoring bool) error {
+	for i, apply := range p.restores {
+		if !restoring {
+			apply = p.parts[i].Apply
+		}
 		p.session.Part = i
-		if err := guard(p.session, func() error { return restore(p.tx, *block) }); err != nil {
+		if err := guard(p.session, func() error { return apply(p.tx, *block) }); err != nil {
 			return err
 		}
 	}

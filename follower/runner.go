@@ -58,6 +58,7 @@ type Runner[B any] struct {
 	head          head // its span is stale: Ready copies that from log for each batch
 	log           *rollback.Log
 	buffer        *state.Buffer
+	ahead         readAhead[B]
 	needsInit     bool // the backend's Init must run before the next block
 	undoneEarlier int  // blocks taken back by earlier commits of an unfinished rollback
 
@@ -70,7 +71,7 @@ type Runner[B any] struct {
 // runs the backend's Genesis on a new database. It refuses a database of
 // another backend with [ErrWrongDatabase].
 func Open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Config) (*Runner[B], error) {
-	r, err := newRunner(s, b, c)
+	r, err := newRunner(s, b, c, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +86,9 @@ func Open[B any](ctx context.Context, s store.Store, b backend.Backend[B], c Con
 	return r, nil
 }
 
-// newRunner checks the backend and the configuration, and leaves the store alone.
-func newRunner[B any](s store.Store, b backend.Backend[B], c Config) (*Runner[B], error) {
+// newRunner checks the backend and the configuration, and leaves the store alone. Now
+// may be nil: it is the clock of a [pace].
+func newRunner[B any](s store.Store, b backend.Backend[B], c Config, now func() int64) (*Runner[B], error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
@@ -95,7 +97,9 @@ func newRunner[B any](s store.Store, b backend.Backend[B], c Config) (*Runner[B]
 	if err != nil {
 		return nil, err
 	}
-	return &Runner[B]{config: c, program: p, reader: newReader(s, p.schema)}, nil
+	r := &Runner[B]{config: c, program: p, reader: newReader(s, p.schema)}
+	r.ahead.pace = pace{now: now, readCost: firstReadCost, opCost: firstOpCost}
+	return r, nil
 }
 
 // start reads the database, and stages what has to change in it: the window, the
@@ -130,16 +134,23 @@ func (r *Runner[B]) load() (err error) {
 	if r.log, err = rollback.Load(r.writer, r.head.span); err != nil {
 		return err
 	}
-	r.buffer = state.NewBuffer(r.writer, r.config.Memory, false)
+	r.newBuffer(false)
 	window := cmp.Or(r.config.Window, r.head.window, DefaultWindow)
 	r.log.Prune(window)
 	r.head.window, r.changed = window, window != r.head.window || r.head.outdated
 	return nil
 }
 
+// newBuffer drops what is cached. Empty says that the database has no rows.
+func (r *Runner[B]) newBuffer(empty bool) {
+	r.buffer = state.NewBuffer(metered{r.writer, &r.ahead.pace}, r.config.Memory, empty)
+	r.ahead.begin(r.program, r.buffer)
+}
+
 // create stages the genesis and the identity of a database that has no rows.
 func (r *Runner[B]) create(ctx context.Context, spill func() error) error {
-	r.head.phase, r.buffer = Unfinished, state.NewBuffer(r.writer, r.config.Memory, true)
+	r.head.phase = Unfinished
+	r.newBuffer(true)
 	err := r.program.genesis(ctx, r.buffer, func() error {
 		r.changed = true
 		return cmp.Or(ctx.Err(), spill())
@@ -246,10 +257,15 @@ func (r *Runner[B]) Apply(events ...chain.Event[B]) error {
 // one. It commits by itself around a RollBack, and when its memory is full.
 func (r *Runner[B]) Stage(events ...chain.Event[B]) error {
 	err := r.writeReady()
-	for len(events) > 0 && err == nil {
+	for prepared := 0; len(events) > 0 && err == nil; {
+		if prepared == 0 {
+			if prepared, err = r.readAhead(events); err != nil {
+				return err
+			}
+		}
 		done, refused := r.step(&events[0], false)
 		if done {
-			events = events[1:]
+			events, prepared = events[1:], prepared-1
 		}
 		err = either(refused, r.writeReady())
 	}

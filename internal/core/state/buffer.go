@@ -20,7 +20,7 @@ type Buffer struct {
 	budget           int
 	seed             maphash.Seed // random, since a chain's users choose the keys
 	active, previous *generation
-	complete         bool // every row of the store is in a generation
+	retired          *retired // nil in the scratch buffer of a rehearsal
 
 	dirty   []Row
 	pending int // the bytes of the dirty rows, when each was first written
@@ -40,40 +40,47 @@ type Row uint32
 const writeOverhead = 64
 
 // NewBuffer returns a buffer over s. Set empty if s has no rows in any table: then
-// a key that is not in the buffer needs no read.
+// a key that the buffer has never held seldom needs a read.
 func NewBuffer(s store.Reader, budget int, empty bool) *Buffer {
-	return &Buffer{store: s, budget: budget, seed: maphash.MakeSeed(), active: newGeneration(), complete: empty}
+	b := &Buffer{store: s, budget: budget, seed: maphash.MakeSeed(), active: newGeneration(), retired: new(retired)}
+	if empty {
+		b.retired.keys = new(filter)
+	}
+	return b
 }
 
-func (b *Buffer) hash(key []byte) uint32 { return uint32(maphash.Bytes(b.seed, key)) }
+// empty drops all rows and writes of a buffer from which no batch has been taken.
+func (b *Buffer) empty() {
+	b.active.empty()
+	b.dirty, b.pending, b.journal, b.order = b.dirty[:0], 0, b.journal[:0], nil
+}
+
+func (b *Buffer) hash(key []byte) uint64 { return maphash.Bytes(b.seed, key) }
 
 // Row returns the place of key, without reading the store.
 func (b *Buffer) Row(key []byte) Row {
 	hash := b.hash(key)
-	row, ok := b.active.find(hash, key)
+	row, ok := b.active.find(uint32(hash), key)
 	if ok {
 		return row
 	}
-	row = b.active.add(hash, key)
-	if value, ok := b.previous.peek(hash, key); ok {
-		b.active.entries[row].cell = b.stored(value)
-	} else if b.complete {
+	row = b.active.add(uint32(hash), key)
+	if b.retired.lacks(hash, key) {
 		b.active.entries[row].cell = b.stored(nil)
+	} else if e := b.previous.known(uint32(hash), key); e != nil {
+		b.active.entries[row].cell = b.stored(b.previous.valueOf(e.cell))
+		e.flags &^= known // or it would show again if the active generation dropped the row
 	}
 	return row
 }
 
-// peek returns the value of key if the generation, which may be nil, knows it.
-func (g *generation) peek(hash uint32, key []byte) (value []byte, ok bool) {
-	if g == nil {
-		return nil, false
+// known returns the value of key, if that takes no read of the store.
+func (b *Buffer) known(key []byte) (value []byte, ok bool) {
+	hash := b.hash(key)
+	if value, ok = b.active.peek(uint32(hash), key); ok || b.retired.lacks(hash, key) {
+		return value, true
 	}
-	row, ok := g.find(hash, key)
-	if !ok {
-		return nil, false
-	}
-	c := g.entries[row].cell
-	return g.valueOf(c), c.is(known)
+	return b.previous.peek(uint32(hash), key)
 }
 
 // stored returns the cell for a value that was read from the store.
@@ -92,6 +99,9 @@ func (b *Buffer) Load(row Row) ([]byte, error) {
 	e := &b.active.entries[row]
 	if !e.is(known) {
 		value, err := b.store.Get(store.State, b.key(row))
+		if value == nil && err == nil {
+			err = b.retired.missed(b.key(row), b.store)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -137,6 +147,11 @@ func (b *Buffer) fetch(rows []Row, found func(i int, c cell)) error {
 		return err
 	}
 	for i, value := range values {
+		if value == nil {
+			if err := b.retired.missed(keys[i], b.store); err != nil {
+				return err
+			}
+		}
 		found(i, b.stored(value))
 	}
 	return nil
@@ -171,7 +186,7 @@ func (b *Buffer) Full(other int) bool {
 
 // Spent reports whether the active generation has used its half of the budget. Only
 // [Buffer.Take] starts a new one.
-func (b *Buffer) Spent() bool { return b.Size() >= b.budget/2 }
+func (b *Buffer) Spent() bool { return b.Size() >= (b.budget-b.retired.size())/2 }
 
 // Size returns the bytes of the active generation.
 func (b *Buffer) Size() int { return b.active.size() }
@@ -181,6 +196,7 @@ func (b *Buffer) Size() int { return b.active.size() }
 // one is being committed.
 func (b *Buffer) Take() []store.Write {
 	g := b.active
+	b.compact()
 	writes := make([]store.Write, 0, len(b.dirty)+2) // the caller adds its own records
 	for _, row := range b.dirty {
 		e := &g.entries[row]
@@ -197,9 +213,39 @@ func (b *Buffer) Take() []store.Write {
 	if b.order != nil {
 		b.order.take()
 	}
-	if g.compact(); b.Spent() {
-		b.complete = b.complete && b.previous == nil
-		b.active, b.previous = newGeneration(), g
+	if b.Spent() {
+		b.retire()
 	}
 	return writes
+}
+
+// compact lets go of replaced values once they are most of the active generation, so
+// that a small state stays small however often it changes. When the generation is spent
+// it also drops absent rows, if that makes enough room: a chain may delete most rows soon.
+func (b *Buffer) compact() {
+	g := b.active
+	crowded := b.Spent() && g.waste() > g.size()/3
+	if !crowded && g.stale <= g.size()/2 {
+		return
+	}
+	g.compact(func(key []byte) uint32 { return uint32(b.hash(key)) }, func(e *entry) bool {
+		return !crowded || e.is(live) || e.is(dirty) && !e.is(unstored)
+	})
+	b.dirty = b.dirty[:0]
+	for row := range g.entries {
+		if g.entries[row].is(dirty) {
+			b.dirty = append(b.dirty, Row(row))
+		}
+	}
+}
+
+// retire starts a new generation, in the memory of the previous one if that is of a fit size.
+func (b *Buffer) retire() {
+	g, next := b.active, b.previous
+	if next == nil || len(next.slots) > 8*len(g.entries) {
+		next = newGeneration()
+	}
+	next.empty()
+	b.active, b.previous = next, g
+	b.retired.add(g, b.hash, b.budget/16)
 }

@@ -78,6 +78,16 @@ func (m *machine) getMany(t *rapid.T) {
 	}
 }
 
+// miss reads enough absent rows for the buffer to ask for a table's last key.
+func (m *machine) miss(t *rapid.T) {
+	prefix := append(drawKey(t), 7, 7, 7)
+	for i := range byte(70) {
+		value, err := m.buffer.Get(append(prefix, i))
+		require.NoError(t, err)
+		require.Nil(t, value)
+	}
+}
+
 func (m *machine) next(r store.Range) []byte {
 	keys := slices.Sorted(maps.Keys(m.model))
 	if r.Reverse {
@@ -175,12 +185,12 @@ func newWriter(t require.TestingT) store.Writer {
 func TestBufferEqualsAMap(t *testing.T) {
 	for range 5 {
 		rapid.Check(t, func(t *rapid.T) {
-			budget := rapid.SampledFrom([]int{1, 2000, 1 << 20}).Draw(t, "budget")
+			budget := rapid.SampledFrom([]int{1, 2000, 6000, 1 << 20}).Draw(t, "budget")
 			m := &machine{writer: newWriter(t), model: rows{}}
 			m.buffer = state.NewBuffer(m.writer, budget, true)
 			t.Repeat(map[string]func(*rapid.T){
 				"write": m.write, "writes": func(t *rapid.T) { m.write(t); m.write(t); m.write(t) },
-				"writeRun": m.writeRun, "get": m.get, "getMany": m.getMany, "scan": m.scan, "scans": func(t *rapid.T) { m.scan(t); m.scan(t) },
+				"writeRun": m.writeRun, "get": m.get, "miss": m.miss, "getMany": m.getMany, "scan": m.scan, "scans": func(t *rapid.T) { m.scan(t); m.scan(t) },
 				"mark": m.mark, "revert": m.revert, "changes": m.changes,
 				"take": m.take, "commit": m.commit,
 				"reopen": func(t *rapid.T) {
@@ -224,10 +234,81 @@ func TestARowMadeAndDeletedBetweenCommitsIsNeverWritten(t *testing.T) {
 	require.Empty(t, b.Take())
 }
 
-// counting counts the rows that scans pass over.
+// churn makes 100 new rows for each of 200 commits, and deletes all but one in kept again.
+func churn(t *testing.T, b *state.Buffer, w store.Writer, kept int) (written int) {
+	for n := range 20_000 {
+		b.Set(b.Row(numbered(n)), make([]byte, 50))
+		if n%kept != 0 {
+			b.Set(b.Row(numbered(n)), nil)
+		}
+		if n%100 == 99 {
+			writes := state.Sorted(b.Take())
+			require.NoError(t, w.Commit(store.Batch{store.State: writes}))
+			written += len(writes)
+		}
+	}
+	return written
+}
+
+func TestNewKeysAreKnownToBeNewAfterTheStateHasOutgrownMemory(t *testing.T) {
+	w := newWriter(t)
+	counted := &counting{Reader: w}
+	b := state.NewBuffer(counted, 1<<19, true)
+	require.InDelta(t, 10_000, churn(t, b, w, 2), 100, "hardly any deletes of rows that the store never had")
+	for n := range 20_000 {
+		value, err := b.Get(numbered(n))
+		require.NoError(t, err)
+		require.Equal(t, n%2 == 0, value != nil)
+	}
+	require.Greater(t, counted.rows, 5000, "most rows have left memory")
+	require.Less(t, counted.rows, 10_100, "the 10,000 absent ones need no read")
+}
+
+func TestKeysThatComeLastNeedNoReadInAStoreThatHadRows(t *testing.T) {
+	w := newWriter(t)
+	require.NoError(t, w.Commit(store.Batch{store.State: {{Key: numbered(100), Value: []byte{}}}}))
+	counted := &counting{Reader: w}
+	b := state.NewBuffer(counted, 1<<14, false)
+	has := func(n int) bool {
+		value, err := b.Get(numbered(n))
+		require.NoError(t, err)
+		return value != nil
+	}
+	for n := range 5000 {
+		require.Equal(t, n == 100, has(n))
+		b.Set(b.Row(numbered(n)), []byte{})
+		if b.Full(0) {
+			require.NoError(t, w.Commit(store.Batch{store.State: state.Sorted(b.Take())}))
+		}
+	}
+	require.Less(t, counted.rows, 110)
+	for n := range 5100 {
+		require.Equal(t, n < 5000, has(n))
+	}
+}
+
+func TestDeletedRowsDoNotCrowdOutLiveOnes(t *testing.T) {
+	w := newWriter(t)
+	counted := &counting{Reader: w}
+	b := state.NewBuffer(counted, 1<<20, true)
+	churn(t, b, w, 10)
+	for n := 0; n < 20_000; n += 10 {
+		value, err := b.Get(numbered(n))
+		require.NoError(t, err)
+		require.NotNil(t, value)
+	}
+	require.Zero(t, counted.rows)
+}
+
+// counting counts the rows that are asked for, or that scans pass over.
 type counting struct {
 	store.Reader
 	rows int
+}
+
+func (c *counting) Get(column store.Column, key []byte) ([]byte, error) {
+	c.rows++
+	return c.Reader.Get(column, key)
 }
 
 func (c *counting) Scan(column store.Column, r store.Range, yield func(key, value []byte) bool) error {

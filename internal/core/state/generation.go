@@ -3,17 +3,19 @@ package state
 import (
 	"bytes"
 	"math/bits"
+	"slices"
 	"unsafe"
 )
 
-// A generation is a hash table of rows that only grows. It holds no pointer per
+// A generation is a hash table of rows that only grows between batches. It holds no pointer per
 // row, so the garbage collector does not walk it. The journal and a commit in flight
 // point into its bytes without a copy, so it never overwrites bytes that they may need.
 type generation struct {
 	slots   []uint64 // a key's hash in the high half, its Row plus one in the low
 	entries []entry
 	chunks  [][]byte
-	filling int // the chunk that takes small strings
+	spare   [][]byte // chunks of the largest size, to use again
+	filling int      // the chunk that takes small strings
 	bytes   int
 	stale   int                                 // about how many of those are values that were replaced
 	marked  struct{ chunks, filling, fill int } // how far the chunks were filled at the latest mark
@@ -47,16 +49,41 @@ func (c cell) is(f flags) bool { return c.flags&f != 0 }
 type span struct{ chunk, start, size uint32 }
 
 const (
-	minChunk = 512
-	maxChunk = 1 << 20
+	minChunk  = 512
+	maxChunk  = 1 << 20
+	entrySize = int(unsafe.Sizeof(entry{}))
 )
 
 func newGeneration() *generation {
 	return &generation{slots: make([]uint64, 16), chunks: [][]byte{make([]byte, 0, minChunk)}}
 }
 
+// newTable returns n zeros for random access.
+func newTable[T any](n int) []T {
+	table := make([]T, n)
+	preferHugePages(table)
+	return table
+}
+
+// empty drops all rows, and keeps their memory for new ones. Nothing may point into it.
+func (g *generation) empty() {
+	clear(g.slots)
+	g.entries, g.spare = g.entries[:0], nil
+	for _, chunk := range g.chunks {
+		if cap(chunk) == maxChunk {
+			g.spare = append(g.spare, chunk[:0])
+		}
+	}
+	g.dropChunks()
+}
+
+func (g *generation) dropChunks() {
+	g.chunks, g.filling, g.bytes, g.stale = [][]byte{make([]byte, 0, minChunk)}, 0, 0, 0
+	g.mark()
+}
+
 func (g *generation) size() int {
-	return g.bytes + 8*len(g.slots) + cap(g.entries)*int(unsafe.Sizeof(entry{}))
+	return g.bytes + 8*len(g.slots) + len(g.entries)*entrySize
 }
 
 func (g *generation) at(s span) []byte {
@@ -115,31 +142,70 @@ func (g *generation) reserve(size int) span {
 	n := g.filling
 	if chunk := g.chunks[n]; size > cap(chunk)-len(chunk) {
 		n = len(g.chunks)
-		capacity := size // a chunk of its own, so that none is left half empty
-		if size <= maxChunk/16 {
-			capacity, g.filling = max(size, min(2*cap(chunk), maxChunk)), n
+		switch last := len(g.spare) - 1; {
+		case size > maxChunk/16: // a chunk of its own, so that none is left half empty
+			g.chunks, g.spare = append(g.chunks, make([]byte, 0, size)), nil
+		case last >= 0:
+			g.chunks, g.filling = append(g.chunks, g.spare[last]), n
+			g.spare = slices.Delete(g.spare, last, last+1)
+		default:
+			g.chunks, g.filling = append(g.chunks, make([]byte, 0, max(size, min(2*cap(chunk), maxChunk)))), n
 		}
-		g.chunks = append(g.chunks, make([]byte, 0, capacity))
 	}
 	start := len(g.chunks[n])
 	g.chunks[n] = g.chunks[n][:start+size]
 	return span{uint32(n), uint32(start), uint32(size)}
 }
 
-// compact lets go of replaced values once they are most of the generation, so that
-// a small state stays small however often it changes. No journal may be open.
-func (g *generation) compact() {
-	if g.stale <= g.size()/2 {
-		return
-	}
-	old := *g
-	g.chunks, g.filling, g.bytes, g.stale = [][]byte{make([]byte, 0, minChunk)}, 0, 0, 0
+// waste returns about how many bytes compact would free, if it kept no absent row.
+func (g *generation) waste() int {
+	waste := g.stale
 	for i := range g.entries {
-		e := &g.entries[i]
-		e.key, e.value = g.keep(old.at(e.key)), g.keep(old.valueOf(e.cell))
-		e.flags &^= roomy
+		if e := &g.entries[i]; !e.is(live) {
+			waste += int(e.key.size) + entrySize
+		}
+	}
+	return waste
+}
+
+// compact lets go of replaced values, and of the rows that keep refuses. It gives the
+// others new places, and leaves their old bytes as they are. No journal may be open.
+func (g *generation) compact(hash func(key []byte) uint32, keep func(*entry) bool) {
+	old := *g
+	clear(g.slots)
+	g.entries = g.entries[:0]
+	g.dropChunks()
+	hashes := make([]uint32, 0, len(old.entries))
+	for _, e := range old.entries {
+		if keep(&e) {
+			e.key, e.value = g.keep(old.at(e.key)), g.keep(old.valueOf(e.cell))
+			e.flags &^= roomy
+			g.entries, hashes = append(g.entries, e), append(hashes, hash(g.at(e.key)))
+		}
+	}
+	for row, h := range hashes { // in a loop of its own, the cache misses overlap
+		g.place(uint64(h)<<32 | uint64(row+1))
 	}
 	g.mark()
+}
+
+// known returns the entry of key if the generation, which may be nil, knows its value.
+func (g *generation) known(hash uint32, key []byte) *entry {
+	if g == nil {
+		return nil
+	}
+	if row, ok := g.find(hash, key); ok && g.entries[row].is(known) {
+		return &g.entries[row]
+	}
+	return nil
+}
+
+// peek is known for the value alone.
+func (g *generation) peek(hash uint32, key []byte) (value []byte, ok bool) {
+	if e := g.known(hash, key); e != nil {
+		return g.valueOf(e.cell), true
+	}
+	return nil, false
 }
 
 func (g *generation) find(hash uint32, key []byte) (Row, bool) {
@@ -157,13 +223,13 @@ func (g *generation) find(hash uint32, key []byte) (Row, bool) {
 func (g *generation) add(hash uint32, key []byte) Row {
 	if len(g.entries) >= len(g.slots)/8*5 {
 		old := g.slots
-		g.slots = make([]uint64, 2*len(old))
+		g.slots = newTable[uint64](2 * len(old))
 		for _, slot := range old {
 			if slot != 0 {
 				g.place(slot)
 			}
 		}
-		g.entries = append(make([]entry, 0, len(g.slots)/8*5), g.entries...)
+		g.entries = append(newTable[entry](len(g.slots) / 8 * 5)[:0], g.entries...)
 	}
 	g.entries = append(g.entries, entry{key: g.keep(key)})
 	g.place(uint64(hash)<<32 | uint64(len(g.entries)))

@@ -63,8 +63,9 @@ func (b *Buffer) keepOrder(table uint16) {
 	fill(b.order.written, b.active, b.dirty)
 }
 
+// peek returns the value of key if a generation has it.
 func (b *Buffer) peek(key []byte) (value []byte, ok bool) {
-	hash := b.hash(key)
+	hash := uint32(b.hash(key))
 	if value, ok = b.active.peek(hash, key); ok {
 		return value, true
 	}

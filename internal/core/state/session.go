@@ -30,6 +30,11 @@ type Session struct {
 	spill  func() error
 	pinned int // scans and updates under way; a spill would invalidate their rows
 
+	ops int // how many table operations there have been, in all uses
+	// A session that is rehearsing panics after the operation lastOp.
+	rehearsing bool
+	lastOp     int
+
 	lastTable *Table
 	lastID    uint16
 	key       [128]byte
@@ -103,6 +108,17 @@ func (s *Session) Point() chain.Point { return s.point }
 // Err returns the first error.
 func (s *Session) Err() error { return s.err }
 
+// Doubt returns why what was read cannot be relied on: the first error, or a rehearsal.
+func (s *Session) Doubt() error {
+	if s.err == nil && s.rehearsing {
+		return errRehearsing
+	}
+	return s.err
+}
+
+// Ops returns how many table operations there have been, in all uses.
+func (s *Session) Ops() int { return s.ops }
+
 // StoreFailed reports whether the first error came from the store.
 func (s *Session) StoreFailed() bool { return s.storeFailed }
 
@@ -147,6 +163,9 @@ func (s *Session) SetMeta(name, value string) {
 func (s *Session) Key(t *Table) []byte {
 	if s.rows == nil {
 		panic("chainfollow: a Tx or View was used after the call that it was given to returned")
+	}
+	if s.ops++; s.rehearsing && s.ops > s.lastOp {
+		panic(errRehearsing)
 	}
 	if t != s.lastTable {
 		id, err := s.layout.id(t)

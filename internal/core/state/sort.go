@@ -71,16 +71,16 @@ func (s sorter) compare(a, b rank) int {
 // distribute sorts by the highest eight bits in which the words differ, and then
 // each run that shares those.
 func (s sorter) distribute(ranks, spare []rank) {
-	if len(ranks) <= fewRanks {
-		slices.SortFunc(ranks, s.compare)
-		return
-	}
 	var differ uint64
 	for _, r := range ranks {
 		differ |= r.word ^ ranks[0].word
 	}
 	if differ == 0 {
 		sorter{s.writes, s.offset + 8}.sort(ranks, spare)
+		return
+	}
+	if len(ranks) <= fewRanks {
+		slices.SortFunc(ranks, s.compare)
 		return
 	}
 	shift := max(bits.Len64(differ)-8, 0)

@@ -1,0 +1,121 @@
+package follower
+
+import "github.com/chainfollow/chainfollow/store"
+
+// A pace decides how often to rehearse each run of blocks. One pass finds the rows whose
+// keys are in the blocks, a second those whose keys are in the first rows, and so on.
+// It changes only how rows are read, and never a result.
+type pace struct {
+	passes int
+
+	// now is a clock in nanoseconds, which the driver lends. Without one, the costs
+	// keep their first estimates.
+	now func() int64
+	// readCost is the time of reading one row by itself, and opCost that of rehearsing
+	// for each table operation that the backend makes.
+	readCost, opCost int64
+
+	reads    int   // of single rows, since the last pass or decision
+	readTime int64 // of all calls for rows, ever
+	ops      int   // the count of the real blocks' table operations, at the last decision
+	// beforeTrial is the reads for each operation before the newest pass was added, or
+	// zero if that pass has been judged.
+	beforeTrial float64
+	rest        int // how many decisions are still to go by without a new trial
+}
+
+const (
+	maxPasses      = 4
+	restAfterTrial = 64
+	firstReadCost  = 25_000
+	firstOpCost    = 200
+)
+
+// pays reports whether rehearsing ops operations is worth it, to read so many rows in
+// bulk. That is taken to save half their time.
+func (p *pace) pays(reads, ops int) bool {
+	return reads >= 2 && int64(reads)*p.readCost/2 >= int64(ops)*p.opCost
+}
+
+// decide looks at the blocks since the last call, and reports whether it has added a pass.
+// A pass that leaves nearly as many single reads as before is taken away again.
+func (p *pace) decide(totalOps int) (added bool) {
+	reads, ops := p.reads, max(totalOps-p.ops, 1)
+	p.reads, p.ops = 0, totalOps
+	share, before := float64(reads)/float64(ops), p.beforeTrial
+	p.beforeTrial = 0
+	switch {
+	case before > 0 && share > before*7/8:
+		p.passes, p.rest = p.passes-1, restAfterTrial
+	case p.rest > 0:
+		p.rest--
+	case p.passes < maxPasses && p.pays(reads, ops):
+		p.passes, p.beforeTrial = p.passes+1, share
+		return true
+	}
+	return false
+}
+
+// A moment is the counts at the start of a pass.
+type moment struct {
+	time int64 // not counting reads
+	ops  int
+}
+
+func (p *pace) beginPass(totalOps int) moment { return moment{p.clock() - p.readTime, totalOps} }
+
+// timePass learns what a pass has cost, and returns its operations.
+func (p *pace) timePass(start moment, totalOps int) (ops int) {
+	ops = totalOps - start.ops
+	p.opCost = blend(p.opCost, (p.clock()-p.readTime-start.time)/int64(max(ops, 1)), 4)
+	return ops
+}
+
+// endPass makes a pass that has found too few rows the first that is left out.
+func (p *pace) endPass(pass, rows, ops int) {
+	p.reads = 0
+	if p.pays(rows, ops) {
+		return
+	}
+	if p.beforeTrial > 0 {
+		p.beforeTrial, p.rest = 0, restAfterTrial
+	}
+	p.passes = pass
+}
+
+func (p *pace) clock() int64 {
+	if p.now == nil {
+		return 0
+	}
+	return p.now()
+}
+
+// blend moves an estimate a part of the way to a measure, if there is one.
+func blend(estimate, measure, parts int64) int64 {
+	if measure <= 0 {
+		return estimate
+	}
+	return estimate + (measure-estimate)/parts
+}
+
+// metered is a store whose reads a pace counts and times.
+type metered struct {
+	store.Reader
+	pace *pace
+}
+
+func (m metered) Get(c store.Column, key []byte) ([]byte, error) {
+	p := m.pace
+	start := p.clock()
+	value, err := m.Reader.Get(c, key)
+	took := p.clock() - start
+	p.reads, p.readTime, p.readCost = p.reads+1, p.readTime+took, blend(p.readCost, took, 32)
+	return value, err
+}
+
+func (m metered) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
+	start := m.pace.clock()
+	values, err := m.Reader.GetMany(c, keys)
+	m.pace.readTime += m.pace.clock() - start
+	return values, err
+}
