@@ -374,3 +374,17 @@ func FuzzStatusAndHeaders(f *testing.F) {
 		}
 	})
 }
+
+func TestResultsThatTheNodeHasMisreadAreRefused(t *testing.T) {
+	const misread = `"result":{"height":"2","txs_results":[{"code":0,"data":"ChAI"}],
+		"finalize_block_events":[{"attributes":[{"key":"","value":"\n0/bank.MsgSendResponse"}]}],"app_hash":null}`
+	f := newFake(t, 3)
+	f.replace("block_results", with(misread))
+	_, err := f.node(t).Fetch(t.Context(), span(2, 2, true))
+	require.ErrorAs(t, err, new(*chain.FatalError))
+	require.ErrorContains(t, err, "garbles the results of block 2")
+
+	f.replace("block_results", with(strings.Replace(misread, "null", `"AQ=="`, 1)))
+	_, err = f.node(t).Fetch(t.Context(), span(2, 2, true))
+	assert.NoError(t, err, "an application may emit an event without a type")
+}

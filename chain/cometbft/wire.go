@@ -93,6 +93,15 @@ type wireResults struct {
 	Begin    []Event   `json:"begin_block_events"`
 	End      []Event   `json:"end_block_events"`
 	Finalize []Event   `json:"finalize_block_events"`
+	AppHash  string    `json:"app_hash"`
+}
+
+// garbled reports whether the node has read results that were stored before 0.38 as if they
+// were of the new format, as early versions of 0.38 do. The transactions' results then turn
+// into events without a type, and EndBlock's into the result of one transaction.
+func (w *wireResults) garbled() bool {
+	hasType := func(e Event) bool { return e.Type != "" }
+	return w.AppHash == "" && len(w.Finalize) > 0 && !slices.ContainsFunc(w.Finalize, hasType)
 }
 
 func (w *wireResults) call(height uint64) jsonrpc.Call {
@@ -140,6 +149,10 @@ func (n *node) assemble(height uint64, block *wireBlock, results *wireResults) (
 	placed, err := place(block.ID.Hash, header, height, n.skipHashChecks)
 	if err != nil {
 		return none, err
+	}
+	if results.garbled() {
+		return none, chain.Fatal(fmt.Errorf("the node garbles the results of block %d, which is from before its upgrade to 0.38: "+
+			"use a node with a later release of CometBFT", height))
 	}
 	if n.losesEmptyResults.Load() && header.AppHash == "" && header.LastBlockID.Hash != "" && len(results.Txs) == 0 && len(raw) > 0 {
 		return none, errUnreadable(height, errors.New("it sent none"))
