@@ -30,7 +30,9 @@ func BuildMainOf(t *testing.T, module, pkg string) Program {
 	if rocksdb.Available {
 		tags += "rocksdb,grocksdb_clean_link"
 	}
-	Program("go").Run(t, "build", "-C", module, tags, "-ldflags=-s -w", "-o", path, pkg) // links faster
+	// Unlike go build, go run keeps what it has linked in the build cache, so the tests of
+	// all packages share one link. Its -exec copies the program in place of running it.
+	Program("go").Run(t, "run", "-C", module, tags, "-buildvcs=true", "-exec=cp", pkg, path)
 	return Program(path)
 }
 
