@@ -67,13 +67,13 @@ func (at At) reached(p chain.Point, n int) bool {
 }
 
 // find returns the point, and the entries after it, newest first.
-func (at At) find(from store.Reader, h head) (p chain.Point, later []rollback.Entry, err error) {
-	span := h.span
+func (at At) find(from store.Reader, cur cursor) (p chain.Point, later []rollback.Entry, err error) {
+	span := cur.span
 	switch {
-	case at.kind == atFinalized && h.finalBelow == 0:
+	case at.kind == atFinalized && cur.finalBelow == 0:
 		return p, nil, ErrNoFinality
 	case at.kind == atFinalized:
-		return AtSlot(min(h.finalBelow-1, span.Tip.Slot)).find(from, h)
+		return AtSlot(min(cur.finalBelow-1, span.Tip.Slot)).find(from, cur)
 	case at.depth < 0, at.kind == atSlot && (at.point.Slot > span.Tip.Slot || span.Tip.IsOrigin()):
 		return p, nil, span.NotHeld()
 	case uint64(at.depth) > span.Count, at.kind != atDepth && !at.reached(span.Base, 0):

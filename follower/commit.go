@@ -50,14 +50,14 @@ func (r *Runner[B]) Ready() *Batch {
 	if r.failed != nil || !r.measureBacklog().ready() {
 		return nil
 	}
-	r.head.span = r.log.Span()
+	r.cursor.span = r.log.Span()
 	b := r.next
-	b.Tip, b.Phase, b.writer = r.Tip(), r.head.phase, r.writer
+	b.Tip, b.Phase, b.writer = r.Tip(), r.cursor.phase, r.writer
 	inverse, burst := r.log.Take()
 	if burst != nil { // the blocks of this batch that are below the window already, for watchers
 		b.rows = append(b.rows, store.Write{Key: burstKey, Value: burst})
 	}
-	b.rows, b.inverse = append(append(r.buffer.Take(), r.head.write()), b.rows...), inverse
+	b.rows, b.inverse = append(append(r.buffer.Take(), r.cursor.write()), b.rows...), inverse
 	r.next, r.backlog = Batch{}, backlog{inFlight: true}
 	return &b
 }

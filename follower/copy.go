@@ -18,11 +18,11 @@ const copyBatch = 32 << 20
 // returns. A follower may be writing to it meanwhile. The destination, of any
 // engine, must be [Empty] or [Unfinished], and is the latter until Copy is done.
 func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error) {
-	err = atHead(src, func(from store.Reader, h head) error {
-		if err := h.readable(); err != nil {
+	err = atCursor(src, func(from store.Reader, cur cursor) error {
+		if err := cur.readable(); err != nil {
 			return err
 		}
-		if _, err := readIdentity(from, h); err != nil {
+		if _, err := readIdentity(from, cur); err != nil {
 			return err
 		}
 		records, err := from.GetMany(store.State, [][]byte{identityKey, instanceKey})
@@ -40,31 +40,31 @@ func Copy(ctx context.Context, dst, src store.Store) (at chain.Point, err error)
 		if err := copyRows(ctx, w, from, store.Inverse, store.Range{}); err != nil {
 			return err
 		}
-		at = h.span.Tip
-		return store.CommitAs(w, store.Batch{store.State: {h.write(), {Key: identityKey, Value: records[0]}, {Key: instanceKey, Value: records[1]}}}, label(at))
+		at = cur.span.Tip
+		return store.CommitAs(w, store.Batch{store.State: {cur.write(), {Key: identityKey, Value: records[0]}, {Key: instanceKey, Value: records[1]}}}, label(at))
 	})
 	return at, err
 }
 
 // claim marks a database that holds no state as unfinished, and returns its writer.
 func claim(ctx context.Context, s store.Store) (store.Writer, error) {
-	vacant := func(_ store.Reader, h head) error {
-		if h.readable() == nil || h.identity != 0 { // the latter is in the middle of a resync
+	vacant := func(_ store.Reader, cur cursor) error {
+		if cur.readable() == nil || cur.identity != 0 { // the latter is in the middle of a resync
 			return errors.New("it holds a state already: name another, or reset it")
 		}
 		return nil
 	}
 	// Look first, so that a follower that is writing there is not fenced.
-	if err := atHead(s, vacant); err != nil {
+	if err := atCursor(s, vacant); err != nil {
 		return nil, err
 	}
 	w, err := s.Writer(ctx)
 	if err != nil {
 		return nil, err
 	}
-	h, err := readHead(w)
+	cur, err := readCursor(w)
 	if err == nil {
-		err = vacant(w, h)
+		err = vacant(w, cur)
 	}
 	if err == nil {
 		err = wipe(ctx, w, 0, Identity{})

@@ -115,7 +115,7 @@ func TestAWipeThatIsCutShortIsFinishedByTheNextWriter(t *testing.T) {
 			r = open(t, again, 0)
 			require.Equal(t, 5, r.Window())
 			require.Equal(t, []chain.Point{{}}, r.Points())
-			require.Len(t, bytesOf(t, again), 2, "only the head and the identity")
+			require.Len(t, bytesOf(t, again), 2, "only the cursor and the identity")
 			require.Zero(t, statusOf(t, again).Chain)
 		}
 	})

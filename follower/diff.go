@@ -64,7 +64,7 @@ type Diff struct {
 
 // InstanceOf returns a database's [Diff.Instance]. It needs no backend.
 func InstanceOf(s store.Store) (instance string, err error) {
-	err = atHead(s, func(from store.Reader, _ head) error {
+	err = atCursor(s, func(from store.Reader, _ cursor) error {
 		stored, err := from.Get(store.State, instanceKey)
 		instance = string(stored)
 		return err
@@ -75,18 +75,18 @@ func InstanceOf(s store.Store) (instance string, err error) {
 // Diff is [Reader.View] for a program that keeps a copy of the state.
 func (r *Reader) Diff(t *Tracker, read func(*Diff) error) error {
 	d := &Diff{schema: r.schema, tracker: t}
-	return r.atState(func(from store.Reader, h head) (err error) {
-		if d.Status, err = statusOf(from, h); err != nil {
+	return r.atState(func(from store.Reader, cur cursor) (err error) {
+		if d.Status, err = statusOf(from, cur); err != nil {
 			return err
 		}
 		instance, err := from.Get(store.State, instanceKey)
 		if err != nil {
 			return err
 		}
-		session := state.NewSession(r.schema.layout, h.span.Tip)
+		session := state.NewSession(r.schema.layout, cur.span.Tip)
 		session.BeginRead(from)
 		defer session.End()
-		d.Instance, d.View, d.from, d.span = string(instance), state.Attach(new(backend.View), session), from, h.span
+		d.Instance, d.View, d.from, d.span = string(instance), state.Attach(new(backend.View), session), from, cur.span
 		err = read(d)
 		return cmp.Or(session.Err(), err)
 	})

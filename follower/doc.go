@@ -19,8 +19,8 @@
 // The window is how many of the newest blocks can be taken back. A block in it is
 // followed: it gets a rollback point, with the inverse ops that take it back. A block
 // with a whole window after it is restored, and gets none. A block is staged while
-// it is applied in memory only. The cursor, called the head in the code, is the
-// record of where the database stands.
+// it is applied in memory only. The cursor is the record of where the database
+// stands.
 //
 // State, inverse ops and cursor commit together, and every rollback is verified
 // before it commits. An event that is refused changes nothing.

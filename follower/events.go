@@ -26,10 +26,10 @@ func (r *Runner[B]) step(e *chain.Event[B], overlapped bool) (done bool, err err
 		if depth == 0 { // the point is the tip, which leaves nothing to do, or it is not held
 			return true, withEvent(e, err)
 		}
-	} else if e.Irreversible(r.head.window) {
+	} else if e.Irreversible(r.cursor.window) {
 		phase = backend.Restoring
 	}
-	if r.measureBacklog().holdsUp(e.IsRollBack, r.head.phase, phase, overlapped) {
+	if r.measureBacklog().holdsUp(e.IsRollBack, r.cursor.phase, phase, overlapped) {
 		r.Flush()
 		return false, nil
 	}
@@ -54,7 +54,7 @@ func withEvent[B any](e *chain.Event[B], err error) error {
 
 func (r *Runner[B]) forward(e *chain.Event[B], phase backend.Phase) error {
 	switch tip := r.Tip(); {
-	case r.head.phase == Unfinished: // Genesis has called runtime.Goexit
+	case r.cursor.phase == Unfinished: // Genesis has called runtime.Goexit
 		return ErrUnfinished
 	case e.Hash == "":
 		return fmt.Errorf("%w: it has no hash", ErrNotLinked)
@@ -70,22 +70,22 @@ func (r *Runner[B]) forward(e *chain.Event[B], phase backend.Phase) error {
 	r.buffer.Keep()
 	r.changed, r.undoneEarlier = true, 0
 	r.next.Blocks++
-	r.head.finalBelow = max(r.head.finalBelow, e.FinalBelow)
+	r.cursor.finalBelow = max(r.cursor.finalBelow, e.FinalBelow)
 	return nil
 }
 
 // applyBlock changes nothing unless it succeeds, even if the backend calls runtime.Goexit.
 func (r *Runner[B]) applyBlock(b *chain.Block[B], phase backend.Phase) error {
-	was, before, applied := r.head.phase, r.buffer.Mark(), false
+	was, before, applied := r.cursor.phase, r.buffer.Mark(), false
 	defer func() {
 		if !applied {
 			r.buffer.Revert(before)
-			r.head.phase, r.needsInit = was, true
+			r.cursor.phase, r.needsInit = was, true
 			// A refused block has used memory too, and only a commit frees that.
 			r.changed = r.changed || r.buffer.Spent()
 		}
 	}()
-	r.head.phase = phase
+	r.cursor.phase = phase
 	if phase != was || r.needsInit {
 		if err := r.init(); err != nil {
 			return err
@@ -102,7 +102,7 @@ func (r *Runner[B]) applyBlock(b *chain.Block[B], phase backend.Phase) error {
 			return err
 		}
 		r.log.Push(b.Point(), meta, &r.program.recorder)
-		r.log.Prune(r.head.window)
+		r.log.Prune(r.cursor.window)
 	}
 	applied = true
 	return nil
@@ -137,9 +137,9 @@ func (r *Runner[B]) rollBack(depth int) (done bool, err error) {
 	}
 	r.log.Pop(undone)
 	// What the source called final above the new tip was not.
-	r.head.finalBelow = min(r.head.finalBelow, r.Tip().Slot+1)
+	r.cursor.finalBelow = min(r.cursor.finalBelow, r.Tip().Slot+1)
 	if r.Tip().IsOrigin() {
-		r.head.finalBelow = 0
+		r.cursor.finalBelow = 0
 	}
 	r.changed, r.rolledBack, r.needsInit, r.undoneEarlier = true, true, true, r.undoneEarlier+undone
 	if undone < depth {

@@ -66,15 +66,15 @@ func (id Identity) write() (store.Write, uint64, error) {
 	return store.Write{Key: identityKey, Value: record}, xxh3.Hash(record), err
 }
 
-func readIdentity(from store.Reader, h head) (id Identity, err error) {
-	if h.identity == 0 && h.readable() != nil {
+func readIdentity(from store.Reader, cur cursor) (id Identity, err error) {
+	if cur.identity == 0 && cur.readable() != nil {
 		return id, nil
 	}
 	record, err := from.Get(store.State, identityKey)
 	if err != nil {
 		return id, err
 	}
-	if xxh3.Hash(record) != h.identity || json.Unmarshal(record, &id) != nil {
+	if xxh3.Hash(record) != cur.identity || json.Unmarshal(record, &id) != nil {
 		return Identity{}, damaged("identity")
 	}
 	return id, nil

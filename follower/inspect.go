@@ -32,35 +32,35 @@ type Status struct {
 	Identity
 }
 
-// atHead calls read with a snapshot of s and its head.
-func atHead(s store.Store, read func(store.Reader, head) error) error {
+// atCursor calls read with a snapshot of s and its cursor.
+func atCursor(s store.Store, read func(store.Reader, cursor) error) error {
 	snapshot, err := s.Snapshot()
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
-	h, err := readHead(snapshot)
+	cur, err := readCursor(snapshot)
 	if err != nil {
 		return err
 	}
-	return read(snapshot, h)
+	return read(snapshot, cur)
 }
 
 // Inspect returns the status of a database of any backend.
 func Inspect(s store.Store) (status Status, err error) {
-	err = atHead(s, func(from store.Reader, h head) (err error) {
-		status, err = statusOf(from, h)
+	err = atCursor(s, func(from store.Reader, cur cursor) (err error) {
+		status, err = statusOf(from, cur)
 		return err
 	})
 	return status, err
 }
 
-func statusOf(from store.Reader, h head) (status Status, err error) {
+func statusOf(from store.Reader, cur cursor) (status Status, err error) {
 	status = Status{
-		Tip: h.span.Tip, Phase: h.phase, Oldest: h.span.Base,
-		RollbackPoints: int(h.span.Count), Window: h.window, FinalBelow: h.finalBelow,
+		Tip: cur.span.Tip, Phase: cur.phase, Oldest: cur.span.Base,
+		RollbackPoints: int(cur.span.Count), Window: cur.window, FinalBelow: cur.finalBelow,
 	}
-	status.Identity, err = readIdentity(from, h)
+	status.Identity, err = readIdentity(from, cur)
 	return status, err
 }
 
@@ -71,14 +71,14 @@ func statusOf(from store.Reader, h head) (status Status, err error) {
 func Digest(ctx context.Context, s store.Store) (digest string, at chain.Point, err error) {
 	hash := sha256.New()
 	out := bufio.NewWriter(hash)
-	err = atHead(s, func(from store.Reader, h head) error {
-		if at = h.span.Tip; h.phase == Empty {
+	err = atCursor(s, func(from store.Reader, cur cursor) error {
+		if at = cur.span.Tip; cur.phase == Empty {
 			return nil
 		}
-		if err := h.readable(); err != nil {
+		if err := cur.readable(); err != nil {
 			return err
 		}
-		id, err := readIdentity(from, h)
+		id, err := readIdentity(from, cur)
 		for i := 0; i < len(id.Backend.Tables) && err == nil; i++ {
 			err = from.Scan(store.State, store.Prefix(state.Prefix(i)), func(key, value []byte) bool {
 				row := wire.AppendBytes(wire.AppendBytes(out.AvailableBuffer(), id.Backend.Tables[i].Name), key[state.PrefixSize:])

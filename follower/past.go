@@ -57,8 +57,8 @@ func (c *pastCache) keep(key pastKey, undone *state.Shared) {
 
 // pastOf returns a buffer over from in which the blocks of later, newest first, have
 // been taken back. It is only to be read.
-func (r *Reader) pastOf(from store.Reader, h head, later []rollback.Entry) (*state.Buffer, error) {
-	key := pastKey{h.identity, rollback.Fingerprint(later), h.span.Tip}
+func (r *Reader) pastOf(from store.Reader, cur cursor, later []rollback.Entry) (*state.Buffer, error) {
+	key := pastKey{cur.identity, rollback.Fingerprint(later), cur.span.Tip}
 	if undone := r.pasts.get(key); undone != nil {
 		return undone.Over(from), nil
 	}

@@ -37,7 +37,7 @@ func (a *readAhead[B]) begin(p *program[B], b *state.Buffer) {
 // readAhead prepares for the first of the events, and returns for how many: at least one.
 func (r *Runner[B]) readAhead(events []chain.Event[B]) (covered int, err error) {
 	a := &r.ahead
-	if a.rehearsal == nil || r.failed != nil || r.head.phase == Unfinished {
+	if a.rehearsal == nil || r.failed != nil || r.cursor.phase == Unfinished {
 		return len(events), nil
 	}
 	if a.decide(r.program.session.Ops()) {
@@ -49,7 +49,7 @@ func (r *Runner[B]) readAhead(events []chain.Event[B]) (covered int, err error) 
 	blocks := events[:linked(r.Tip(), events)]
 	for pass := 0; pass < a.passes && len(blocks) > 0; pass++ {
 		started := a.beginPass(a.program.session.Ops())
-		blocks, err = a.rehearse(blocks, r.head.window)
+		blocks, err = a.rehearse(blocks, r.cursor.window)
 		switch {
 		case errors.Is(err, state.ErrRemembers):
 			a.rehearsal = nil

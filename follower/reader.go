@@ -36,22 +36,22 @@ func NewReader[B any](s store.Store, b backend.Backend[B]) (*Reader, error) {
 func newReader(s store.Store, schema *schema) *Reader { return &Reader{store: s, schema: schema} }
 
 // atState calls read with a snapshot that holds the schema's tables.
-func (r *Reader) atState(read func(store.Reader, head) error) error {
-	return atHead(r.store, func(from store.Reader, h head) error {
-		if err := h.readable(); err != nil {
+func (r *Reader) atState(read func(store.Reader, cursor) error) error {
+	return atCursor(r.store, func(from store.Reader, cur cursor) error {
+		if err := cur.readable(); err != nil {
 			return err
 		}
-		if r.checked.Load() != h.identity {
-			id, err := readIdentity(from, h)
+		if r.checked.Load() != cur.identity {
+			id, err := readIdentity(from, cur)
 			if err == nil {
 				err = id.checkBackend(r.schema.id)
 			}
 			if err != nil {
 				return err
 			}
-			r.checked.Store(h.identity)
+			r.checked.Store(cur.identity)
 		}
-		return read(from, h)
+		return read(from, cur)
 	})
 }
 
@@ -62,8 +62,8 @@ func (r *Reader) Tables() []backend.AnyTable {
 
 // History returns the rollback points, oldest first.
 func (r *Reader) History() (entries []rollback.Entry, err error) {
-	err = r.atState(func(from store.Reader, h head) error {
-		return h.span.Walk(from, func(e rollback.Entry) bool {
+	err = r.atState(func(from store.Reader, cur cursor) error {
+		return cur.span.Walk(from, func(e rollback.Entry) bool {
 			entries = append(entries, e)
 			return true
 		})
@@ -75,8 +75,8 @@ func (r *Reader) History() (entries []rollback.Entry, err error) {
 // Points returns the points that a rollback or a view can reach, the tip first, as
 // [Runner.Points] does. They are all of one commit.
 func (r *Reader) Points() (points []chain.Point, err error) {
-	err = r.atState(func(from store.Reader, h head) error {
-		points, err = h.span.Points(from)
+	err = r.atState(func(from store.Reader, cur cursor) error {
+		points, err = cur.span.Points(from)
 		return err
 	})
 	return points, err
@@ -91,11 +91,11 @@ func (r *Reader) View(read func(*backend.View) error) error { return r.ViewAt(At
 // since. It refuses other points with [rollback.ErrTooDeep] or
 // [rollback.ErrNotHeld], and changes of over 128 MiB with [ErrTooFarBack].
 func (r *Reader) ViewAt(at At, read func(*backend.View) error) error {
-	return r.atState(func(from store.Reader, h head) error {
-		point, later, err := at.find(from, h)
+	return r.atState(func(from store.Reader, cur cursor) error {
+		point, later, err := at.find(from, cur)
 		var past *state.Buffer
 		if err == nil && len(later) > 0 {
-			past, err = r.pastOf(from, h, later)
+			past, err = r.pastOf(from, cur, later)
 		}
 		if err != nil {
 			return fmt.Errorf("read at %s: %w", at, err)

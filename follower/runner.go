@@ -55,7 +55,7 @@ type Runner[B any] struct {
 	writer  store.Writer
 
 	id            Identity
-	head          head // its span is stale: Ready copies that from log for each batch
+	cursor        cursor // its span is stale: Ready copies that from log for each batch
 	log           *rollback.Log
 	buffer        *state.Buffer
 	ahead         readAhead[B]
@@ -110,9 +110,9 @@ func (r *Runner[B]) start(ctx context.Context, w store.Writer, spill func() erro
 	switch err := r.load(); {
 	case err != nil:
 		return r.abandon(err)
-	case r.head.phase == Unfinished:
+	case r.cursor.phase == Unfinished:
 		return r.resync(ctx, spill)
-	case r.head.phase == Empty:
+	case r.cursor.phase == Empty:
 		return r.create(ctx, spill)
 	case !slices.Equal(r.id.Backend.Tables, r.program.id.Tables): // they have the names of format 1
 		return cmp.Or(r.setIdentity(r.id.Chain), r.init())
@@ -122,22 +122,22 @@ func (r *Runner[B]) start(ctx context.Context, w store.Writer, spill func() erro
 }
 
 func (r *Runner[B]) load() (err error) {
-	if r.head, err = readHead(r.writer); err != nil {
+	if r.cursor, err = readCursor(r.writer); err != nil {
 		return err
 	}
-	if r.id, err = readIdentity(r.writer, r.head); err != nil {
+	if r.id, err = readIdentity(r.writer, r.cursor); err != nil {
 		return err
 	}
 	if err := r.id.checkBackend(r.program.id); err != nil {
 		return err
 	}
-	if r.log, err = rollback.Load(r.writer, r.head.span); err != nil {
+	if r.log, err = rollback.Load(r.writer, r.cursor.span); err != nil {
 		return err
 	}
 	r.newBuffer(false)
-	window := cmp.Or(r.config.Window, r.head.window, DefaultWindow)
+	window := cmp.Or(r.config.Window, r.cursor.window, DefaultWindow)
 	r.log.Prune(window)
-	r.head.window, r.changed = window, window != r.head.window || r.head.outdated
+	r.cursor.window, r.changed = window, window != r.cursor.window || r.cursor.outdated
 	return nil
 }
 
@@ -149,7 +149,7 @@ func (r *Runner[B]) newBuffer(empty bool) {
 
 // create stages the genesis and the identity of a database that has no rows.
 func (r *Runner[B]) create(ctx context.Context, spill func() error) error {
-	r.head.phase = Unfinished
+	r.cursor.phase = Unfinished
 	r.newBuffer(true)
 	err := r.program.genesis(ctx, r.buffer, func() error {
 		r.changed = true
@@ -158,7 +158,7 @@ func (r *Runner[B]) create(ctx context.Context, spill func() error) error {
 	if err != nil {
 		return r.abandon(fmt.Errorf("genesis: %w", err))
 	}
-	r.head.phase = backend.Restoring
+	r.cursor.phase = backend.Restoring
 	if err := r.setIdentity(r.id.Chain); err != nil {
 		return r.abandon(err)
 	}
@@ -174,7 +174,7 @@ func (r *Runner[B]) startOver(ctx context.Context, keep Identity, spill func() e
 		return errInFlight
 	}
 	r.next, r.undoneEarlier = Batch{}, 0
-	if err := wipe(ctx, r.writer, r.head.window, keep); err != nil {
+	if err := wipe(ctx, r.writer, r.cursor.window, keep); err != nil {
 		return r.abandon(err)
 	}
 	if err := r.load(); err != nil {
@@ -193,7 +193,7 @@ func (r *Runner[B]) setIdentity(c chain.Identity) error {
 	id := Identity{Chain: c, Backend: r.program.id}
 	record, checksum, err := id.write()
 	if err == nil {
-		r.id, r.head.identity, r.next.rows, r.changed = id, checksum, []store.Write{record}, true
+		r.id, r.cursor.identity, r.next.rows, r.changed = id, checksum, []store.Write{record}, true
 	}
 	return err
 }
@@ -202,7 +202,7 @@ func (r *Runner[B]) setIdentity(c chain.Identity) error {
 // is tried again before the next block.
 func (r *Runner[B]) init() error {
 	r.needsInit = true // also if Init calls runtime.Goexit
-	err := r.program.init(r.buffer, r.Tip(), r.head.phase)
+	err := r.program.init(r.buffer, r.Tip(), r.cursor.phase)
 	r.needsInit = err != nil
 	return err
 }
@@ -233,10 +233,10 @@ func (r *Runner[B]) Points() []chain.Point { return r.log.Points() }
 
 // Phase returns [backend.Restoring] until a block is followed, and again
 // whenever one is restored.
-func (r *Runner[B]) Phase() backend.Phase { return r.head.phase }
+func (r *Runner[B]) Phase() backend.Phase { return r.cursor.phase }
 
 // Window returns how many blocks the Runner keeps a way back from.
-func (r *Runner[B]) Window() int { return r.head.window }
+func (r *Runner[B]) Window() int { return r.cursor.window }
 
 // Reader returns a reader of what has been committed.
 func (r *Runner[B]) Reader() *Reader { return r.reader }

@@ -74,25 +74,25 @@ func (t *Tracker) begin(w store.Writer, s *schema) error {
 	if t == nil {
 		return nil
 	}
-	h, err := readHead(w)
+	cur, err := readCursor(w)
 	if err != nil {
 		return err
 	}
 	instance, err := w.Get(store.State, instanceKey)
 	if err == nil && instance == nil {
 		instance = []byte(rand.Text())
-		err = store.CommitAs(w, store.Batch{store.State: {{Key: instanceKey, Value: instance}}}, label(h.span.Tip))
+		err = store.CommitAs(w, store.Batch{store.State: {{Key: instanceKey, Value: instance}}}, label(cur.span.Tip))
 	}
 	if err != nil {
 		return err
 	}
-	steps, err := s.steps(w, h.span, h.span.Base, recentKeys)
+	steps, err := s.steps(w, cur.span, cur.span.Base, recentKeys)
 	if err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.instance, t.steps, t.tip, t.bytes = string(instance), steps, h.span.Tip, 0
+	t.instance, t.steps, t.tip, t.bytes = string(instance), steps, cur.span.Tip, 0
 	for _, step := range steps {
 		t.bytes += step.size()
 	}

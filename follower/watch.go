@@ -56,11 +56,11 @@ func (r *Reader) Watch(ctx context.Context, points []chain.Point, emit func(Chan
 	for {
 		commit := r.nextCommit()
 		var changes []Change
-		err := r.atState(func(from store.Reader, h head) (err error) {
+		err := r.atState(func(from store.Reader, cur cursor) (err error) {
 			if len(points) == 0 && !w.started {
-				w.trail = chain.NewTrail([]chain.Point{h.span.Tip})
+				w.trail = chain.NewTrail([]chain.Point{cur.span.Tip})
 			}
-			changes, err = w.catchUp(from, h.span)
+			changes, err = w.catchUp(from, cur.span)
 			return err
 		})
 		if errors.Is(err, ErrEmpty) || errors.Is(err, ErrUnfinished) {

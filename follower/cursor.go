@@ -25,13 +25,13 @@ const (
 )
 
 // format is the version of every stored layout. Changing one needs a migration.
-// Format 1 has no finalBelow in its head, and shorter names for some codecs in its
+// Format 1 has no finalBelow in its cursor, and shorter names for some codecs in its
 // identity. One commit of those two records migrates it.
 const format = 2
 
 // The follower's own records are in table 0 of the State column.
 var (
-	headKey     = []byte("\x00\x00head")
+	cursorKey   = []byte("\x00\x00head")
 	identityKey = []byte("\x00\x00identity")
 	burstKey    = []byte("\x00\x00burst") // the latest [rollback.Burst], if any
 	// instanceKey holds a random name for the database, once a [Tracker] has been used on it.
@@ -39,14 +39,15 @@ var (
 	instanceKey = []byte("\x00\x00instance")
 )
 
-// A head is the cursor: the record that every commit writes. Every format keeps its
-// first two fields and its seal, so that any program can tell the format. In the terms of package wire:
+// A cursor is the record of where the database stands, which every commit writes. Every
+// format keeps its first two fields and its seal, so that any program can tell the format.
+// In the terms of package wire:
 //
 //	"chainfollow" format(number)
 //	phase(number: 0 unfinished, 1 restoring, 2 following) window(number)
 //	identity(word) first(number) count(number) base(point) tip(point)
 //	finalBelow(number) seal(seed 0)
-type head struct {
+type cursor struct {
 	phase    backend.Phase
 	window   int
 	identity uint64 // the checksum of the identity record, or 0 if there is none
@@ -64,51 +65,51 @@ var (
 	errForeign   = errors.New("the database holds something other than a chainfollow state: name another")
 )
 
-func (h head) write() store.Write {
+func (cur cursor) write() store.Write {
 	b := binary.AppendUvarint([]byte(magic), format)
-	b = binary.AppendUvarint(b, uint64(slices.Index(storedPhases, h.phase)))
-	b = binary.AppendUvarint(b, uint64(h.window))
-	b = binary.BigEndian.AppendUint64(b, h.identity)
-	b = binary.AppendUvarint(binary.AppendUvarint(b, h.span.First), h.span.Count)
-	b = wire.AppendPoint(wire.AppendPoint(b, h.span.Base), h.span.Tip)
-	b = binary.AppendUvarint(b, h.finalBelow)
-	return store.Write{Key: headKey, Value: wire.Seal(b, 0)}
+	b = binary.AppendUvarint(b, uint64(slices.Index(storedPhases, cur.phase)))
+	b = binary.AppendUvarint(b, uint64(cur.window))
+	b = binary.BigEndian.AppendUint64(b, cur.identity)
+	b = binary.AppendUvarint(binary.AppendUvarint(b, cur.span.First), cur.span.Count)
+	b = wire.AppendPoint(wire.AppendPoint(b, cur.span.Base), cur.span.Tip)
+	b = binary.AppendUvarint(b, cur.finalBelow)
+	return store.Write{Key: cursorKey, Value: wire.Seal(b, 0)}
 }
 
-func decodeHead(record []byte) (head, error) {
+func decodeCursor(record []byte) (cursor, error) {
 	if !bytes.HasPrefix(record, []byte(magic)) {
-		return head{}, errForeign
+		return cursor{}, errForeign
 	}
 	r := wire.Unseal(record, 0)
 	r.Take(uint64(len(magic)))
 	version := r.Number()
 	if version > format {
-		return head{}, fmt.Errorf("the database has format %d, and this program knows only up to %d: upgrade the program", version, format)
+		return cursor{}, fmt.Errorf("the database has format %d, and this program knows only up to %d: upgrade the program", version, format)
 	}
 	phase, window := r.Number(), r.Number()
-	h := head{window: int(window), identity: r.Word(), outdated: version < format}
-	h.span = rollback.Span{First: r.Number(), Count: r.Number(), Base: r.Point(), Tip: r.Point()}
-	if !h.outdated {
-		h.finalBelow = r.Number()
+	cur := cursor{window: int(window), identity: r.Word(), outdated: version < format}
+	cur.span = rollback.Span{First: r.Number(), Count: r.Number(), Base: r.Point(), Tip: r.Point()}
+	if !cur.outdated {
+		cur.finalBelow = r.Number()
 	}
 	if r.End() != nil || version == 0 || phase >= uint64(len(storedPhases)) || window > math.MaxInt32 {
-		return head{}, damaged("cursor")
+		return cursor{}, damaged("cursor")
 	}
-	h.phase = storedPhases[phase]
-	return h, nil
+	cur.phase = storedPhases[phase]
+	return cur, nil
 }
 
 func damaged(record string) error {
 	return advice.Append(fmt.Errorf("the database's %s: %w", record, wire.ErrDamaged), ": restore a backup, or reset it")
 }
 
-func readHead(from store.Reader) (head, error) {
-	record, err := from.Get(store.State, headKey)
+func readCursor(from store.Reader) (cursor, error) {
+	record, err := from.Get(store.State, cursorKey)
 	if err != nil {
-		return head{}, err
+		return cursor{}, err
 	}
 	if record != nil {
-		return decodeHead(record)
+		return decodeCursor(record)
 	}
 	for c := range store.Columns {
 		found := false
@@ -117,18 +118,18 @@ func readHead(from store.Reader) (head, error) {
 			return false
 		})
 		if err != nil {
-			return head{}, err
+			return cursor{}, err
 		}
 		if found {
-			return head{}, errForeign
+			return cursor{}, errForeign
 		}
 	}
-	return head{phase: Empty}, nil
+	return cursor{phase: Empty}, nil
 }
 
 // readable returns why the database has no state, if it has none.
-func (h head) readable() error {
-	switch h.phase {
+func (cur cursor) readable() error {
+	switch cur.phase {
 	case Empty:
 		return ErrEmpty
 	case Unfinished:
