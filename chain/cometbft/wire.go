@@ -100,8 +100,11 @@ type wireResults struct {
 // were of the new format, as early versions of 0.38 do. The transactions' results then turn
 // into events without a type, and EndBlock's into the result of one transaction.
 func (w *wireResults) garbled() bool {
-	hasType := func(e Event) bool { return e.Type != "" }
-	return w.AppHash == "" && len(w.Finalize) > 0 && !slices.ContainsFunc(w.Finalize, hasType)
+	isEvent := func(e Event) bool {
+		_, converted := e.Get(modeKey) // by a node that knew the old format
+		return e.Type != "" || converted
+	}
+	return w.AppHash == "" && len(w.Finalize) > 0 && !slices.ContainsFunc(w.Finalize, isEvent)
 }
 
 func (w *wireResults) call(height uint64) jsonrpc.Call {
