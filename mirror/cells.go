@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/chainfollow/chainfollow/backend"
 )
 
@@ -79,11 +81,7 @@ func valueEnd(text []byte) int {
 	for i, depth := 0, 0; ; i++ {
 		switch text[i] {
 		case '"':
-			for i++; text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
+			i = closingQuote(text, i)
 		case '{', '[':
 			depth++
 		case '}', ']':
@@ -95,6 +93,20 @@ func valueEnd(text []byte) int {
 			if depth == 0 {
 				return i
 			}
+		}
+	}
+}
+
+// closingQuote returns the place of the next quote that has an even number of backslashes before it.
+func closingQuote(text []byte, opening int) int {
+	for i := opening; ; {
+		i += 1 + bytes.IndexByte(text[i+1:], '"')
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
 		}
 	}
 }
@@ -127,8 +139,7 @@ func (c *column) cell(text []byte) ([]byte, error) {
 		if bytes.IndexByte(bare, '\\') < 0 { // which holds for {"hex":"…"} too
 			return bare, nil
 		}
-		var s string
-		err := json.Unmarshal(text, &s)
+		s, err := jsontext.AppendUnquote(make([]byte, 0, len(bare)), text)
 		return storable(s), err
 	default:
 		return storableJSON(text), nil
@@ -149,9 +160,9 @@ const hexStart = `{"hex":"`
 
 // storable writes a string with a NUL, which text cannot hold, as dump writes one that is not UTF-8. A
 // string that looks like that already gets the same, so that no two become equal.
-func storable(s string) []byte {
-	if !strings.Contains(s, "\x00") && !strings.HasPrefix(s, hexStart) {
-		return []byte(s)
+func storable(s []byte) []byte {
+	if bytes.IndexByte(s, 0) < 0 && !bytes.HasPrefix(s, []byte(hexStart)) {
+		return s
 	}
 	return fmt.Appendf(nil, `%s%x"}`, hexStart, s)
 }
@@ -204,9 +215,9 @@ func storableJSON(text []byte) []byte {
 		_ = json.Unmarshal(quoted, &s) // it is a string, and what is not Unicode in it is replaced
 		switch {
 		case isName:
-			return labelOf(string(storable(s)))
+			return labelOf(string(storable([]byte(s))))
 		case strings.Contains(s, "\x00"):
-			return storable(s)
+			return storable([]byte(s))
 		}
 		quoted, _ = backend.JSON(s)
 		return quoted

@@ -14,6 +14,7 @@ import (
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/follower"
+	"github.com/chainfollow/chainfollow/internal/pgclient"
 	"github.com/chainfollow/chainfollow/store"
 )
 
@@ -53,7 +54,7 @@ func (s server) create(ctx context.Context, r *record) error {
 		b.Queue("CREATE SCHEMA " + quote(s.schema))
 	}
 	for _, t := range r.missing {
-		b.Queue(fmt.Sprintf("CREATE TABLE %s (%s)", s.in(t.name), t.columnDefinitions()))
+		b.Queue(t.create(s.in(t.name)))
 	}
 	if !r.exists {
 		b.Queue(fmt.Sprintf("CREATE TABLE %s (%s)", s.in(blockTable), blockColumns))
@@ -93,7 +94,7 @@ func (s server) refill(ctx context.Context, t *table, v *backend.View) (rows int
 const staged = "pg_temp.chainfollow_due"
 
 func (s server) stage(ctx context.Context, t *table, v *backend.View) (rows int, err error) {
-	if err := s.exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", staged, t.columnDefinitions())); err != nil {
+	if err := s.exec(ctx, t.create(staged)); err != nil {
 		return 0, err
 	}
 	return s.copyRows(ctx, staged, t, v)
@@ -105,7 +106,7 @@ func (s server) copyRows(ctx context.Context, into string, t *table, v *backend.
 	sent := make(chan error)
 	go func() {
 		err := s.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-			_, err := conn.PgConn().CopyFrom(ctx, in, fmt.Sprintf("COPY %s (%s) FROM STDIN", into, names("", t.columns)))
+			_, err := conn.PgConn().CopyFrom(ctx, asideReader{in, conn}, fmt.Sprintf("COPY %s (%s) FROM STDIN", into, names("", t.columns)))
 			return err
 		})
 		in.Close()
@@ -120,11 +121,22 @@ func (s server) copyRows(ctx context.Context, into string, t *table, v *backend.
 	return rows, err
 }
 
+// An asideReader keeps a wait for the database's rows from counting as one for the server.
+type asideReader struct {
+	from io.Reader
+	conn *pgx.Conn
+}
+
+func (r asideReader) Read(p []byte) (n int, err error) {
+	pgclient.Aside(r.conn, func() { n, err = r.from.Read(p) })
+	return n, err
+}
+
 // writeRows writes COPY's text format.
 func writeRows(to io.Writer, t *table, v *backend.View) (rows int, err error) {
 	w := bufio.NewWriterSize(to, 256<<10)
 	var line []byte
-	for row := range t.source.Walk(v, store.Range{}) {
+	for row := range t.source.Rows(v, store.Range{}, 0) {
 		value := row.Value
 		if value == nil { // which cells would take for an absent row
 			value = []byte{}

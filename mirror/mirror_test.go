@@ -105,6 +105,22 @@ func TestCatchingUp(t *testing.T) {
 			assert.Equal(t, "t t t t", r.ask(`SELECT concat_ws(' ', EXISTS (SELECT FROM rich), to_regclass('mine') IS NOT NULL,
 				has_table_privilege('public', 'balances', 'SELECT'), (SELECT bool_and(note = 'mine') FROM payments))`))
 		},
+		"a refill joins no table row by row, though the statistics call it empty": func(t *testing.T, r *rig) {
+			r.grow(50)
+			r.sync()
+			r.exec(`UPDATE pg_class SET reltuples = 0, relpages = 1 WHERE oid = 'payments'::regclass;
+				CREATE FUNCTION refuse_loops() RETURNS trigger LANGUAGE plpgsql AS $$
+				DECLARE plan json;
+				BEGIN
+					EXECUTE 'EXPLAIN (FORMAT json) ' || split_part(current_query(), ';', 1) INTO plan;
+					ASSERT plan::text NOT LIKE '%Nested Loop%', plan::text;
+					RETURN NULL;
+				END $$;
+				CREATE TRIGGER refuse_loops BEFORE DELETE ON payments EXECUTE FUNCTION refuse_loops()`)
+			r.grow(100)
+			r.syncWithoutMirror()
+			assert.Equal(t, 1, r.sync())
+		},
 		"a reset is followed by a copy, since the same blocks may give other rows": func(t *testing.T, r *rig) {
 			r.grow(30)
 			r.backend = backend.New(ledger.Schema(), func(tx *backend.Tx, b chain.Block[payment]) error {

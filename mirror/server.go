@@ -66,7 +66,7 @@ func (s server) each(ctx context.Context, sql string, args, targets []any, row f
 	err := s.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, sql, args...) // its error shows in the rows
 		_, err := pgx.ForEachRow(rows, targets, func() error {
-			own = row()
+			pgclient.Aside(conn, func() { own = row() })
 			return own
 		})
 		return err
@@ -82,10 +82,11 @@ func (s server) one(ctx context.Context, sql string, args []any, targets ...any)
 	return s.each(ctx, sql, args, targets, func() error { return nil })
 }
 
-// The planner's settings for a few rows, each found by its key, and for whole tables.
+// The planner's settings for a few rows, each found by its key, and for whole tables. A nested
+// loop over those, which stale statistics can make look cheap, would take rows² steps.
 const (
 	planByKey = `SELECT set_config(name, 'off', true) FROM unnest('{enable_hashjoin,enable_mergejoin}'::text[]) name`
-	planWhole = `SELECT set_config(name, 'on', true) FROM unnest('{enable_seqscan,enable_sort}'::text[]) name`
+	planWhole = `SELECT set_config('enable_seqscan', 'on', true), set_config('enable_sort', 'on', true), set_config('enable_nestloop', 'off', true)`
 )
 
 // begin starts a transaction. It fails with errMoved unless the server still holds r, and

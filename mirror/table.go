@@ -94,6 +94,20 @@ func (t *table) columnDefinitions() string {
 	return list(definitions)
 }
 
+// wideColumns is how many columns of the size of a hash make a row of 2 kB.
+const wideColumns = 28
+
+// create returns the statement that makes the table under a name. PostgreSQL would cut a wide
+// row down to 2 kB by moving value after value to a row of its own, which makes writes several
+// times slower. So such a row may fill a page.
+func (t *table) create(name string) string {
+	sql := fmt.Sprintf("CREATE TABLE %s (%s)", name, t.columnDefinitions())
+	if len(t.columns) >= wideColumns {
+		sql += " WITH (toast_tuple_target = 8160)"
+	}
+	return sql
+}
+
 // definition changes whenever the SQL table would be made differently.
 func (t *table) definition() string {
 	definition := t.columnDefinitions()

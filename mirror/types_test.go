@@ -151,6 +151,20 @@ func TestTypes(t *testing.T) {
 				}
 			}, func() { assert.Equal(t, "66000", r.ask("SELECT count(*)::text FROM many")) })
 		},
+		"the server's way of writing bytes and arrays makes no difference": func(t *testing.T, r *rig) {
+			r.url = strings.Replace(r.url, "&schema", "&bytea_output=escape&array_nulls=off&schema", 1)
+			table := backend.NewTable("optional", backend.Empty, backend.Struct[struct{ Text *string }]())
+			bothWays(t, r, backend.Tables(table), func(tx *backend.Tx) { table.Put(tx, struct{}{}, struct{ Text *string }{}) },
+				func() { assert.Equal(t, "true", r.ask(`SELECT ("Text" IS NULL)::text FROM optional`)) })
+		},
+		"a wide row stays in one piece": func(t *testing.T, r *rig) {
+			type wide struct{ A, B, C, D, E, F, G, H, I, J, K, L, M, N, O, P, Q, R, S, T, U, V, W, X, Y, Z, AA, AB, AC, AD, AE, AF evm.Hash }
+			table := backend.NewTable("wide", backend.Uint32, backend.Ordered[wide]())
+			bothWays(t, r, backend.Tables(table), func(tx *backend.Tx) { table.Put(tx, 1, wide{}) }, func() {
+				assert.Equal(t, "67", r.ask(`SELECT least(pg_column_size("A"), pg_column_size("AF"))::text FROM wide`))
+				assert.Equal(t, "0", r.ask(`SELECT pg_relation_size(reltoastrelid)::text FROM pg_class WHERE oid = 'wide'::regclass`))
+			})
+		},
 		"names": func(t *testing.T, r *rig) {
 			type row struct {
 				Key    string `json:"key"`

@@ -28,7 +28,8 @@ const (
 type socket struct {
 	net.Conn
 	moved   atomic.Int64
-	session int32 // the server's process id, which a pooler does not pass on by itself
+	aside   atomic.Bool // see Aside
+	session int32       // the server's process id, which a pooler does not pass on by itself
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -55,6 +56,15 @@ func socketOf(conn *pgx.Conn) *socket {
 		c = encrypted.NetConn()
 	}
 	return c.(*socket) //nolint:forcetypeassert // every connection is dialled as one
+}
+
+// Aside does some work of the client's own during an exchange, such as making the next
+// rows or printing the last. The connection is not stuck meanwhile, however long it is quiet.
+func Aside(conn *pgx.Conn, work func()) {
+	s := socketOf(conn)
+	s.aside.Store(true)
+	defer s.aside.Store(false)
+	work()
 }
 
 // An Exchange is some round trips on one connection.
@@ -121,12 +131,13 @@ func watch(ctx context.Context, config *pgx.ConnConfig, s *socket) error {
 			return nil
 		case <-tick.C:
 		}
-		if s.moved.Load() == moved && time.Since(since) < quietLimit {
+		waiting := func() bool { return s.moved.Load() == moved && !s.aside.Load() }
+		if waiting() && time.Since(since) < quietLimit {
 			continue
 		}
-		if s.moved.Load() == moved {
+		if waiting() {
 			stuck := diagnose(ctx, config, s.session)
-			if stuck != nil && ctx.Err() == nil && s.moved.Load() == moved { // or the reply came meanwhile
+			if stuck != nil && ctx.Err() == nil && waiting() { // or the reply came meanwhile
 				return stuck
 			}
 		}

@@ -30,6 +30,7 @@ const (
 //     costly that JIT would compile it, for 10 ms or more on each run.
 //   - To plan for a query's own arguments would weigh each of thousands of keys.
 //   - A commit must be durable.
+//   - Where values travel as text, pgx reads bytes only as hex, and NULL in an array must be null.
 //   - LZ4 compresses large values three times as fast as the default does.
 func tune(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, ConnectTimeout)
@@ -44,6 +45,8 @@ func tune(ctx context.Context, conn *pgx.Conn) error {
 				WHEN name IN ('enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit') THEN 'off'
 				WHEN name = 'plan_cache_mode' THEN 'force_generic_plan'
 				WHEN name = 'synchronous_commit' AND setting = 'off' THEN 'on'
+				WHEN name = 'bytea_output' THEN 'hex'
+				WHEN name = 'array_nulls' THEN 'on'
 				WHEN name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals) THEN 'lz4'
 			END AS wanted FROM pg_settings
 		) AS settings WHERE wanted IS NOT NULL;
