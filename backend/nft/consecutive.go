@@ -11,7 +11,7 @@ import (
 
 // maxConsecutive is how many tokens the ERC-2309 events of one block may move. Any contract
 // can name 2^256 of them in one cheap log, and each takes several rows.
-const maxConsecutive = 200_000
+const maxConsecutive = 100_000
 
 // A Range is the tokens of an ERC-2309 event, from First to Last, and who got them.
 type Range struct {
@@ -29,7 +29,7 @@ type tally struct {
 
 var (
 	// SkippedRanges has the ERC-2309 events that the other tables lack, because they would
-	// have taken their block beyond 200,000 tokens.
+	// have taken their block beyond 100,000 tokens.
 	SkippedRanges = backend.NewTable("skipped_ranges", backend.Ordered[contract.ID](), backend.Ordered[Range]())
 
 	// tallies has one row, latestTally.

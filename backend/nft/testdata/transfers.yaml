@@ -48,11 +48,11 @@ test_cases:
             events:
               - {event: ConsecutiveTransfer, address: *art, args: {toTokenId: 18446744073709551616, toAddress: *bob}}
               - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 2, toTokenId: 3, toAddress: *ann}}
-              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 1, toTokenId: 199999, toAddress: *bob}}
+              - {event: ConsecutiveTransfer, address: *art, args: {fromTokenId: 1, toTokenId: 99999, toAddress: *bob}}
     results:
       tables:
         counts: {[*art, *ann]: 3}
         _consecutive: {latest: {block: 2, tokens: 2}}
         skipped_ranges:
           [2, 0]: {collection: *art, first: 0, last: 18446744073709551616, to: *bob}
-          [2, 2]: {collection: *art, first: 1, last: 199999, to: *bob}
+          [2, 2]: {collection: *art, first: 1, last: 99999, to: *bob}
