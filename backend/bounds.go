@@ -8,9 +8,9 @@ import (
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// Bounds narrow an [Order] as the methods of a [Scan] with their names do. Each is
-// empty, or the text of a key's first fields, as [AnyTable.ParseKey] takes it. Those
-// stand for all keys that start with them.
+// Bounds narrow an [Order], each as the method of [Scan] with the same name does. A bound
+// is the text of a key's fields, as [AnyTable.ParseKey] takes it, or empty for none. One
+// that has only the first fields stands for all keys that start with those.
 type Bounds struct{ Prefix, From, After, Before, Through []string }
 
 // A span is the encoded keys that a bound names. Its End is nil if none is higher.

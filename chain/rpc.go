@@ -31,12 +31,13 @@ type RPC struct {
 	// Archive is a folder in which the source keeps what the nodes have said about old
 	// blocks, so that a later sync need not ask again. See package archive.
 	Archive string
-	// DefaultArchive is the Archive, if none is named, of a source that keeps one
-	// unless told not to. That of EVM chains does.
+	// DefaultArchive stands in for an empty Archive, but only for a source that keeps
+	// an archive by default, as that of EVM chains does.
 	DefaultArchive string
 }
 
-// ArchiveFolder returns the folder that a source is to use, or "" for none.
+// ArchiveFolder returns the folder that a source is to use, or "" for none. A source
+// that keeps an archive by default passes true, and may then get DefaultArchive.
 func (r RPC) ArchiveFolder(byDefault bool) string {
 	switch {
 	case r.Thorough:

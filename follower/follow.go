@@ -61,8 +61,8 @@ type Commit struct {
 //
 // It commits whenever the source is idle, and at least once a second. It stands
 // by while a remote database is unavailable or has another writer. It also waits
-// for a source that cannot name its chain yet, but only to go on for ever with a
-// database that has followed before: otherwise the address is probably wrong.
+// for a source that is out of reach at the start, if the database has followed before
+// and o.Until is not set. Otherwise it fails, as the address is probably wrong.
 func Follow[B any](ctx context.Context, s store.Store, b backend.Backend[B], source chain.Source[B], o Options) error {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	health := &monitor{log: o.Log, onHealth: o.OnHealth, seconds: make(chan struct{}, 1), source: chain.Health{Err: errNoWord}}

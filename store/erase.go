@@ -56,8 +56,8 @@ func erase(ctx context.Context, dir string, engines []Engine) error {
 
 // Remove removes the RocksDB or Pebble database in a folder, if check, which may
 // read it, returns nil. No other process can write in between. The folder and any
-// other files stay. It is as safe to cut short as [Erase], and as unsupported for
-// other engines.
+// other files stay. Like [Erase], it is safe to cut short, and returns
+// [errors.ErrUnsupported] for any other engine.
 func Remove(ctx context.Context, dir string, check func(Store) error, engines ...Engine) error {
 	if err := remove(ctx, dir, check, engines); err != nil {
 		return fmt.Errorf("remove %q: %w", Redact(dir), err)
