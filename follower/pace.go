@@ -21,14 +21,20 @@ type pace struct {
 	// beforeTrial is the reads for each operation before the newest pass was added, or
 	// zero if that pass has been judged.
 	beforeTrial float64
-	rest        int // how many decisions are still to go by without a new trial
+	// After a pass that was of no use, rest decisions go by without a new one. That
+	// lasts longer each time.
+	rest, lastRest int
+	stride         int  // for how many blocks at most the last decision was made
+	atypical       bool // those blocks say nothing of whether a pass pays
 }
 
 const (
-	maxPasses      = 4
-	restAfterTrial = 64
-	firstReadCost  = 25_000
-	firstOpCost    = 200
+	maxPasses     = 4
+	maxRest       = 64
+	maxStride     = 256
+	trialStride   = 8
+	firstReadCost = 25_000
+	firstOpCost   = 200
 )
 
 // pays reports whether rehearsing ops operations is worth it, to read so many rows in
@@ -42,15 +48,21 @@ func (p *pace) pays(reads, ops int) bool {
 func (p *pace) decide(totalOps int) (added bool) {
 	reads, ops := p.reads, max(totalOps-p.ops, 1)
 	p.reads, p.ops = 0, totalOps
-	share, before := float64(reads)/float64(ops), p.beforeTrial
-	p.beforeTrial = 0
+	if p.atypical {
+		p.atypical = false
+		return false
+	}
+	share := float64(reads) / float64(ops)
+	if p.beforeTrial > 0 && share <= p.beforeTrial*7/8 {
+		p.beforeTrial, p.lastRest = 0, 0
+	}
 	switch {
-	case before > 0 && share > before*7/8:
-		p.passes, p.rest = p.passes-1, restAfterTrial
+	case p.beforeTrial > 0:
+		p.giveUp(p.passes - 1)
 	case p.rest > 0:
 		p.rest--
 	case p.passes < maxPasses && p.pays(reads, ops):
-		p.passes, p.beforeTrial = p.passes+1, share
+		p.passes, p.beforeTrial, p.stride = p.passes+1, share, trialStride/2
 		return true
 	}
 	return false
@@ -74,13 +86,28 @@ func (p *pace) timePass(start moment, totalOps int) (ops int) {
 // endPass makes a pass that has found too few rows the first that is left out.
 func (p *pace) endPass(pass, rows, ops int) {
 	p.reads = 0
-	if p.pays(rows, ops) {
-		return
+	if !p.pays(rows, ops) {
+		p.giveUp(pass)
 	}
+}
+
+// disregard keeps the next decision from judging by these blocks.
+func (p *pace) disregard() { p.atypical, p.stride = true, p.stride/2 }
+
+// giveUp goes back to fewer passes.
+func (p *pace) giveUp(passes int) {
 	if p.beforeTrial > 0 {
-		p.beforeTrial, p.rest = 0, restAfterTrial
+		p.lastRest = min(2*p.lastRest+1, maxRest)
+		p.beforeTrial, p.rest = 0, p.lastRest
 	}
-	p.passes = pass
+	p.passes = passes
+}
+
+// nextStride returns how many blocks may go by before the next decision. It starts at
+// one, since all rows are on disk when a database has just been opened.
+func (p *pace) nextStride() int {
+	p.stride = min(max(2*p.stride, 1), maxStride)
+	return p.stride
 }
 
 func (p *pace) clock() int64 {

@@ -18,9 +18,6 @@ type readAhead[B any] struct {
 	rehearsal *state.Rehearsal // nil if the backend must not be rehearsed
 }
 
-// unrehearsedRun is how many events pass before the pace is asked again.
-const unrehearsedRun = 64
-
 // begin starts over on a new buffer. A backend with an Init keeps memory of its own,
 // which must see each block once, and only true rows.
 func (a *readAhead[B]) begin(p *program[B], b *state.Buffer) {
@@ -43,8 +40,9 @@ func (r *Runner[B]) readAhead(events []chain.Event[B]) (covered int, err error) 
 	if a.decide(r.program.session.Ops()) {
 		a.rehearsal.Forget() // the guesses have not been good enough
 	}
+	events = events[:min(len(events), a.nextStride())]
 	if a.passes == 0 {
-		return min(len(events), unrehearsedRun), nil
+		return len(events), nil
 	}
 	blocks := events[:linked(r.Tip(), events)]
 	for pass := 0; pass < a.passes && len(blocks) > 0; pass++ {
@@ -59,7 +57,12 @@ func (r *Runner[B]) readAhead(events []chain.Event[B]) (covered int, err error) 
 				"%w: keep what it remembers in a table or rebuild it in an Init method, and leave blocks unchanged", err)}))
 		}
 		ops := a.timePass(started, a.program.session.Ops())
-		a.endPass(pass, a.rehearsal.End(), ops)
+		rows, audited := a.rehearsal.End()
+		if audited {
+			a.disregard()
+			break
+		}
+		a.endPass(pass, rows, ops)
 	}
 	return max(len(blocks), 1), nil
 }

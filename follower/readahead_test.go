@@ -53,16 +53,14 @@ func coldStore(t testing.TB) (*spy, []event) {
 	return s, grow(tip, deep, bodies...)
 }
 
-// applyCold returns the state after those blocks, in runs of 10, and how many reads they took.
+// applyCold returns the state after those blocks, and how many reads the last 150 took.
 func applyCold(t *testing.T, b backend.Backend[string]) (all rows, trips int, err error) {
 	s, events := coldStore(t)
 	r, err := follower.Open(t.Context(), s, b, follower.Config{})
 	require.NoError(t, err)
-	s.trips.Store(0)
-	for run := range slices.Chunk(events, 10) {
-		if err = r.Apply(run...); err != nil {
-			break
-		}
+	if err = r.Apply(events[:50]...); err == nil {
+		s.trips.Store(0)
+		err = r.Apply(events[50:]...)
 	}
 	return stateOf(t, r), int(s.trips.Load()), err
 }
@@ -108,12 +106,12 @@ func TestColdRowsAreReadInBulk(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			want, oneByOne, err := applyCold(t, unrehearsed{byKey(visit)})
 			require.NoError(t, err)
-			require.GreaterOrEqual(t, oneByOne, coldRows)
+			require.GreaterOrEqual(t, oneByOne, 150*keysPerBlock)
 
 			got, trips, err := applyCold(t, byKey(visit))
 			require.NoError(t, err)
 			require.Equal(t, want, got)
-			require.Less(t, trips, oneByOne/8)
+			require.Less(t, trips, 20)
 		})
 	}
 }
@@ -185,6 +183,23 @@ func TestAGuessNeverReachesWhatABackendRemembers(t *testing.T) {
 	require.Equal(t, want, got)
 }
 
+func TestMemoryThatOnlyRareBlocksUseIsFoundOut(t *testing.T) {
+	rare, count := backend.NewTable("rare", backend.String, backend.Int64), int64(0)
+	both := backend.Schema{Name: "both", Tables: backend.Tables(kv, rare)}
+	s, b := memory.New(), backend.New(both, func(tx *backend.Tx, b chain.Block[string]) error {
+		if b.Slot == 100 {
+			count++
+			rare.Put(tx, "count", count)
+		}
+		return scripted.Apply(tx, b)
+	})
+	r, err := follower.Open(t.Context(), s, b, follower.Config{Memory: 1})
+	require.NoError(t, err)
+	err = r.Apply(grow(r.Tip(), deep, slices.Repeat([]string{"a+1 b+1 c+1", "d+1 e+1 f+1", "g+1 h+1 i+1"}, 50)...)...)
+	require.ErrorContains(t, err, "wrote other rows")
+	require.Less(t, statusOf(t, s).Tip.Slot, uint64(100))
+}
+
 func TestABackendWhoseRowsDependOnItsMemoryIsStopped(t *testing.T) {
 	count := 0
 	got, _, err := applyCold(t, byKey(func(tx *backend.Tx, key string) error {
@@ -240,7 +255,7 @@ func TestWhatAGuessCausesDoesNotStopABlock(t *testing.T) {
 			require.Len(t, got, coldRows)
 			require.Positive(t, misled)
 			if name == "an endless loop" {
-				require.Less(t, misled, 5, "rehearsals that cost more than they save are given up")
+				require.Less(t, misled, 10, "rehearsals that cost more than they save are given up")
 			}
 		})
 	}

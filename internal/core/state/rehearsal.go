@@ -16,19 +16,17 @@ import (
 // A guess must not outlive the rehearsal. So the first reads from each place in the
 // backend's code get true values, and their block runs twice, which is called its audit.
 // A backend that remembers what it has read does less the second time, and is found out
-// before it is given a guess there.
+// before it is given a guess there. The first block to write each table is audited too.
 type Rehearsal struct {
 	buffer  *Buffer
 	session *Session
 	sites   map[site]*habit
+	written [maxTables + 1]bool // by table, in an audited block
 
-	scratch *Buffer
-	// untrue says that scratch may hold what the blocks would not really give.
-	untrue       bool
+	scratch      *Buffer
 	missing      [][]byte // the keys whose values were guessed
 	missingBytes int      // about what those rows will take
-	unaudited    bool     // this block has read a row from a site that has no guess yet
-	read         int      // how many rows have been read in place of a guess
+	audits       bool     // the newest block is to be audited, or has been
 	failed       error    // the store's
 }
 
@@ -56,8 +54,7 @@ const (
 var (
 	// ErrRemembers means that a block did not do the same work both times.
 	ErrRemembers = errors.New("the backend keeps something in memory")
-	// ErrUnrepeatable means that a block which was given only true rows wrote other
-	// ones the second time.
+	// ErrUnrepeatable means that a block wrote other rows the second time.
 	ErrUnrepeatable = errors.New("the backend wrote other rows when it was run again on the same block and tables")
 
 	errRehearsing = errors.New("the block is only being rehearsed, to learn which rows it reads")
@@ -70,8 +67,11 @@ func NewRehearsal(b *Buffer, s *Session) *Rehearsal {
 	return &Rehearsal{buffer: b, session: s, sites: map[site]*habit{}}
 }
 
-// Forget drops the guesses, so that each site is audited again.
-func (r *Rehearsal) Forget() { clear(r.sites) }
+// Forget drops the guesses, so that each site and table is audited again.
+func (r *Rehearsal) Forget() {
+	clear(r.sites)
+	clear(r.written[:])
+}
 
 // Begin starts from the buffer's present state.
 func (r *Rehearsal) Begin() {
@@ -80,22 +80,25 @@ func (r *Rehearsal) Begin() {
 		r.scratch.retired = nil
 	}
 	r.scratch.empty()
-	r.untrue, r.missing, r.missingBytes, r.read, r.failed = false, r.missing[:0], 0, 0, nil
+	r.missing, r.missingBytes, r.audits, r.failed = r.missing[:0], 0, false, nil
 }
 
 // Block rehearses the next block, which apply applies through the session. It reports
-// whether there is room for another. Its errors are the two above: the block's own
-// mean nothing, since a guess may have caused them.
+// whether another may follow: not after an audit. Its errors are the two above: the
+// block's own mean nothing, since a guess may have caused them.
 func (r *Rehearsal) Block(apply func() error) (more bool, err error) {
 	defer r.scratch.Keep()
 	before := r.scratch.Mark()
-	r.unaudited = false
 	ops, ok := r.run(apply)
-	if r.unaudited && r.failed == nil {
-		err = r.audit(apply, before, ops, ok)
+	for _, row := range r.scratch.dirty[before.dirty:] {
+		if table := tableOf(r.scratch.key(row)); !r.written[table] {
+			r.written[table], r.audits = true, true
+		}
 	}
-	r.untrue = r.untrue || !ok
-	return r.failed == nil && ops < maxRehearsedOps && r.scratch.Size()+r.missingBytes < r.buffer.budget/16, err
+	if r.audits {
+		return false, r.audit(apply, before, ops, ok)
+	}
+	return r.failed == nil && ops < maxRehearsedOps && r.scratch.Size()+r.missingBytes < r.buffer.budget/16, nil
 }
 
 // run returns how many table operations the block made, and whether it succeeded.
@@ -115,10 +118,12 @@ func (r *Rehearsal) audit(apply func() error, before Mark, ops int, ok bool) err
 	r.scratch.Revert(before)
 	opsAgain, okAgain := r.run(apply)
 	same := maps.Equal(first, r.changes(before))
+	// A scan may find a row that was guessed to be absent, or not, depending on which came first.
+	ambiguous := (!same || ops != opsAgain) && len(r.missing) > 0 && r.scratch.order != nil
 	switch {
-	case r.failed != nil:
+	case r.failed != nil || ambiguous:
 		r.Forget()
-	case !same && ok && okAgain && !r.untrue:
+	case !same && ok && okAgain:
 		return ErrUnrepeatable
 	case !same || ops != opsAgain:
 		return ErrRemembers
@@ -140,13 +145,13 @@ func (r *Rehearsal) changes(since Mark) map[string]change {
 }
 
 // End reads the rows that were guessed into the buffer, in one call to the store. It
-// returns how many rows the rehearsal has brought there. If the store fails, the block
-// that needs a row will meet that error itself.
-func (r *Rehearsal) End() (rows int) {
+// returns their number, and whether the last block was audited. If the store fails, the
+// block that needs a row will meet that error itself.
+func (r *Rehearsal) End() (rows int, audited bool) {
 	if r.failed == nil {
 		_, _ = r.buffer.GetMany(r.missing)
 	}
-	return r.read + len(r.missing)
+	return len(r.missing), r.audits
 }
 
 // A guesser is the store of the scratch buffer, which asks it once for each row.
@@ -163,8 +168,8 @@ func (g guesser) Get(_ store.Column, key []byte) ([]byte, error) {
 		h = new(habit)
 		g.sites[at] = h
 	}
-	if h.reads >= auditedReads && !g.unaudited {
-		g.missing, g.untrue = append(g.missing, key), true
+	if h.reads >= auditedReads && !g.audits {
+		g.missing = append(g.missing, key)
 		g.missingBytes += len(key) + len(h.guess) + writeOverhead
 		return h.guess, nil
 	}
@@ -173,8 +178,7 @@ func (g guesser) Get(_ store.Column, key []byte) ([]byte, error) {
 		h.guess = bytes.Clone(value)
 	}
 	h.reads++
-	g.read++
-	g.unaudited = true
+	g.audits = true
 	return value, g.note(err)
 }
 
