@@ -208,7 +208,7 @@ func (d *database) Close() error {
 		return nil
 	}
 	if d.logged >= guard.BulkWeight {
-		d.flush(true) // or each later reader would replay the log
+		d.flushAll() // or each later reader would replay the log
 	}
 	for i := len(d.destructor) - 1; i >= 0; i-- {
 		d.destructor[i]()

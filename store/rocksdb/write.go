@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/linxGnu/grocksdb"
 	"golang.org/x/sync/errgroup"
@@ -33,18 +34,34 @@ func (d *database) Write(change proof.Change) error {
 	}
 	// A memtable takes a whole commit, so a large one must not wait for others.
 	if d.logged += state + inverse; state+inverse >= guard.BulkWeight {
-		d.flush(false)
+		_ = d.flush()
 	}
 	return nil
 }
 
-// flush turns the memtables into files. The log holds their rows already, so
+// flush starts to turn the memtables into files. The log holds their rows already, so
 // nothing is lost if it fails, and then the next commit says why.
-func (d *database) flush(wait bool) {
+func (d *database) flush() error {
 	options := grocksdb.NewDefaultFlushOptions()
 	defer options.Destroy()
-	options.SetWait(wait)
-	_ = d.db.FlushCFs(d.families, options)
+	options.SetWait(false)
+	return d.db.FlushCFs(d.families, options)
+}
+
+// flushAll returns once the memtables are empty, or a flush has failed. RocksDB's own wait
+// may last for ever: a flush that is still queued can swallow the request for the next,
+// which then waits for enough memtables to merge.
+func (d *database) flushAll() {
+	count := func(property string) (sum uint64) {
+		for _, family := range d.families {
+			n, _ := d.db.GetIntPropertyCF("rocksdb."+property, family)
+			sum += n
+		}
+		return sum
+	}
+	for d.flush() == nil && count("num-immutable-mem-table") > 0 && count("background-errors") == 0 {
+		time.Sleep(2 * time.Millisecond)
+	}
 }
 
 // halves returns the runs of writes for each of at most two files.
@@ -142,6 +159,7 @@ func (d *database) removeSortedFiles() error {
 }
 
 func (d *database) Compact(ctx context.Context, c store.Column, r store.Range) error {
+	d.flushAll() // or the compaction would wait for that itself
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		d.db.DisableManualCompaction()
