@@ -9,9 +9,9 @@
 //     clock, the network, the order of a map, or memory kept between blocks.
 //  2. It changes nothing but the tables.
 //
-// Once the state has outgrown memory, a block may be rehearsed before it is applied:
-// it is run for nothing, with guesses for the rows that are on disk, so that those can
-// be read in bulk. An [Initializer] is never rehearsed.
+// While many rows have to come from the engine, a block may be rehearsed before it is
+// applied: it runs with guesses for those rows, and its writes are thrown away, so that
+// the rows can be read in bulk. An [Initializer] is never rehearsed.
 //
 // [Seeder], [Restorer], [Inverter] and [Initializer] are optional.
 package backend

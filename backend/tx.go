@@ -30,7 +30,7 @@ func (tx *Tx) session() *state.Session { return state.SessionOf(tx.writing) }
 
 // Err implements [Reader]. It also returns an error while the block is only being
 // rehearsed: see the package's documentation.
-func (tx *Tx) Err() error { return tx.session().Doubt() }
+func (tx *Tx) Err() error { return tx.session().ErrOrRehearsing() }
 
 // SetMeta keeps a value, such as a root hash or a total, with the block's
 // rollback point, where History lists it. A restored block has no such point.

@@ -68,19 +68,12 @@ func (p *pace) decide(totalOps int) (added bool) {
 	return false
 }
 
-// A moment is the counts at the start of a pass.
-type moment struct {
-	time int64 // not counting reads
-	ops  int
-}
+// workTime is a clock that stands still during reads.
+func (p *pace) workTime() int64 { return p.clock() - p.readTime }
 
-func (p *pace) beginPass(totalOps int) moment { return moment{p.clock() - p.readTime, totalOps} }
-
-// timePass learns what a pass has cost, and returns its operations.
-func (p *pace) timePass(start moment, totalOps int) (ops int) {
-	ops = totalOps - start.ops
-	p.opCost = blend(p.opCost, (p.clock()-p.readTime-start.time)/int64(max(ops, 1)), 4)
-	return ops
+// timePass learns what a pass has cost, given the workTime at its start.
+func (p *pace) timePass(started int64, ops int) {
+	p.opCost = blend(p.opCost, (p.workTime()-started)/int64(max(ops, 1)), 4)
 }
 
 // endPass makes a pass that has found too few rows the first that is left out.

@@ -46,19 +46,20 @@ func (r *Runner[B]) readAhead(events []chain.Event[B]) (covered int, err error) 
 	}
 	blocks := events[:linked(r.Tip(), events)]
 	for pass := 0; pass < a.passes && len(blocks) > 0; pass++ {
-		started := a.beginPass(a.program.session.Ops())
-		blocks, err = a.rehearse(blocks, r.cursor.window)
+		started := a.workTime()
+		var ops int
+		blocks, ops, err = a.rehearse(blocks, r.cursor.window)
 		switch {
 		case errors.Is(err, state.ErrRemembers):
 			a.rehearsal = nil
 			return len(events), nil
 		case err != nil:
 			return 0, r.abandon(withEvent(&blocks[len(blocks)-1], &BackendError{fmt.Errorf(
-				"%w: keep what it remembers in a table or rebuild it in an Init method, and leave blocks unchanged", err)}))
+				"%w: it must not read the clock or change a block, and needs an Init method if it keeps anything in memory", err)}))
 		}
-		ops := a.timePass(started, a.program.session.Ops())
-		rows, audited := a.rehearsal.End()
-		if audited {
+		a.timePass(started, ops)
+		rows, learning := a.rehearsal.End()
+		if learning {
 			a.disregard()
 			break
 		}
@@ -78,19 +79,29 @@ func linked[B any](tip chain.Point, events []chain.Event[B]) int {
 	return len(events)
 }
 
-// rehearse returns the blocks that it had room for, up to any that it has an error of.
-func (a *readAhead[B]) rehearse(blocks []chain.Event[B], window int) ([]chain.Event[B], error) {
+// rehearse returns the blocks that it had room for, up to any that it has an error of,
+// and their table operations.
+func (a *readAhead[B]) rehearse(blocks []chain.Event[B], window int) (_ []chain.Event[B], total int, _ error) {
 	a.rehearsal.Begin()
 	for i := range blocks {
-		var nodeFailed bool // the backend has asked a node, which would fail the next block too
-		more, err := a.rehearsal.Block(func() error {
+		var nodeFailed bool // the backend has asked a node in vain, so the runs cannot be compared
+		ops, more, err := a.rehearsal.Block(func() error {
+			if nodeFailed {
+				return errNodeFailed
+			}
 			err := a.program.apply(&blocks[i].Block, blocks[i].Irreversible(window))
 			_, nodeFailed = errors.AsType[*chain.UnappliedError](err)
 			return err
 		})
-		if !more || nodeFailed || err != nil {
-			return blocks[:i+1], err
+		total += ops
+		switch {
+		case nodeFailed:
+			return blocks[:i+1], total, nil
+		case !more || err != nil:
+			return blocks[:i+1], total, err
 		}
 	}
-	return blocks, nil
+	return blocks, total, nil
 }
+
+var errNodeFailed = errors.New("a node has failed the block")

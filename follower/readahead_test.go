@@ -26,9 +26,14 @@ const (
 	keysPerBlock = 20
 )
 
+var (
+	copies     = backend.NewTable("copies", backend.String, backend.String)
+	coldSchema = backend.Schema{Name: "cold", Tables: backend.Tables(kv, copies)}
+)
+
 // byKey returns a backend that calls visit for each word of a block.
 func byKey(visit func(tx *backend.Tx, key string) error) backend.Backend[string] {
-	return backend.New(kvSchema, func(tx *backend.Tx, b chain.Block[string]) error {
+	return backend.New(coldSchema, func(tx *backend.Tx, b chain.Block[string]) error {
 		for key := range strings.FieldsSeq(b.Body) {
 			if err := visit(tx, key); err != nil {
 				return err
@@ -49,7 +54,9 @@ func coldStore(t testing.TB) (*spy, []event) {
 	for some := range slices.Chunk(keys, keysPerBlock) {
 		bodies = append(bodies, strings.Join(some, " "))
 	}
-	tip := extend(t, open(t, s, 0), deep, strings.Join(rows, " "))
+	r, err := follower.Open(t.Context(), s, backend.New(coldSchema, scripted.Apply), follower.Config{})
+	require.NoError(t, err)
+	tip := extend(t, r, deep, strings.Join(rows, " "))
 	return s, grow(tip, deep, bodies...)
 }
 
@@ -62,7 +69,14 @@ func applyCold(t *testing.T, b backend.Backend[string]) (all rows, trips int, er
 		s.trips.Store(0)
 		err = r.Apply(events[50:]...)
 	}
-	return stateOf(t, r), int(s.trips.Load()), err
+	trips, all = int(s.trips.Load()), stateOf(t, r)
+	require.NoError(t, r.View(func(v *backend.View) error {
+		for key, value := range copies.Scan(v).All() {
+			all["copy of "+key] = value
+		}
+		return nil
+	}))
+	return all, trips, err
 }
 
 // unrehearsed is a backend with an Init, whose blocks run once each.
@@ -98,8 +112,8 @@ func TestColdRowsAreReadInBulk(t *testing.T) {
 		},
 		"rows that are never written, and a scan": func(tx *backend.Tx, key string) error {
 			value, _ := kv.Get(tx, key)
-			_, last, _ := kv.Scan(tx).Prefix("z").Reverse().First()
-			kv.Put(tx, "z"+key, value+last[:min(len(last), 6)])
+			_, last, _ := copies.Scan(tx).Reverse().First()
+			copies.Put(tx, key, value+last[:min(len(last), 6)])
 			return nil
 		},
 	} {
@@ -142,7 +156,7 @@ func TestFollowReadsAheadOnlyWhereThatSavesTime(t *testing.T) {
 			if c.saves {
 				require.Less(t, time.Since(start), plain/10)
 			} else {
-				require.Less(t, visits, coldRows*21/20)
+				require.Less(t, visits, coldRows*11/10)
 			}
 		})
 	}
@@ -161,59 +175,99 @@ func TestABackendWithAnInitSeesEachBlockOnce(t *testing.T) {
 	require.Equal(t, len(bodies), visits)
 }
 
-func TestAGuessNeverReachesWhatABackendRemembers(t *testing.T) {
-	// It remembers rows that never change, so it needs no Init. It starts to read them
-	// only once its other reads are being guessed.
-	remembering := func() backend.Backend[string] {
-		memo := map[string]string{}
-		return byKey(func(tx *backend.Tx, key string) error {
-			if n, _ := strconv.Atoi(key); n > coldRows/2 {
-				if _, ok := memo[key]; !ok {
-					memo[key], _ = kv.Get(tx, "to"+key)
+// A backend without an Init may still keep memory. Either its rows come out right, or it is stopped.
+func TestWhatABackendRemembersNeverGivesAWrongRow(t *testing.T) {
+	// memoizing copies rows that never change, and remembers those whose number it likes.
+	memoizing := func(likes func(n int) bool) func() backend.Backend[string] {
+		return func() backend.Backend[string] {
+			memo := map[string]string{}
+			return byKey(func(tx *backend.Tx, key string) error {
+				value, ok := memo[key]
+				if !ok {
+					value, _ = kv.Get(tx, key)
 				}
-				kv.Put(tx, "copy"+key, memo[key])
+				if n, _ := strconv.Atoi(key); likes(n) {
+					memo[key] = value
+				}
+				copies.Put(tx, key, value)
+				return nil
+			})
+		}
+	}
+	counting := func(likes func(key string) bool) func() backend.Backend[string] {
+		return func() backend.Backend[string] {
+			count := 0
+			return byKey(func(tx *backend.Tx, key string) error {
+				if likes(key) {
+					count++
+					copies.Put(tx, key, strconv.Itoa(count))
+				}
+				return spend(tx, key)
+			})
+		}
+	}
+	seenOnce := func() backend.Backend[string] {
+		seen := false
+		return byKey(func(tx *backend.Tx, key string) error {
+			if key == "777" && !seen {
+				seen = true
+				copies.Put(tx, key, "first")
 			}
 			return spend(tx, key)
 		})
 	}
-	want, _, err := applyCold(t, unrehearsed{remembering()})
-	require.NoError(t, err)
-	got, _, err := applyCold(t, remembering())
-	require.NoError(t, err)
-	require.Equal(t, want, got)
-}
-
-func TestMemoryThatOnlyRareBlocksUseIsFoundOut(t *testing.T) {
-	rare, count := backend.NewTable("rare", backend.String, backend.Int64), int64(0)
-	both := backend.Schema{Name: "both", Tables: backend.Tables(kv, rare)}
-	s, b := memory.New(), backend.New(both, func(tx *backend.Tx, b chain.Block[string]) error {
-		if b.Slot == 100 {
-			count++
-			rare.Put(tx, "count", count)
-		}
-		return scripted.Apply(tx, b)
-	})
-	r, err := follower.Open(t.Context(), s, b, follower.Config{Memory: 1})
-	require.NoError(t, err)
-	err = r.Apply(grow(r.Tip(), deep, slices.Repeat([]string{"a+1 b+1 c+1", "d+1 e+1 f+1", "g+1 h+1 i+1"}, 50)...)...)
-	require.ErrorContains(t, err, "wrote other rows")
-	require.Less(t, statusOf(t, s).Tip.Slot, uint64(100))
-}
-
-func TestABackendWhoseRowsDependOnItsMemoryIsStopped(t *testing.T) {
-	count := 0
-	got, _, err := applyCold(t, byKey(func(tx *backend.Tx, key string) error {
-		count++
-		kv.Update(tx, key, func(string) string { return "#" + strconv.Itoa(count) })
-		return nil
-	}))
-	require.ErrorContains(t, err, "wrote other rows when it was run again on the same block and tables: keep what it remembers in a table")
-	require.ErrorAs(t, err, new(*follower.BackendError))
-	for key, value := range got {
-		if n, err := strconv.Atoi(key); err == nil && value[0] == '#' {
-			require.Equal(t, "#"+strconv.Itoa(n+1), value, "what was committed is right")
-		}
+	for name, c := range map[string]struct {
+		backend func() backend.Backend[string]
+		stopped bool
+	}{
+		"every row":              {memoizing(func(int) bool { return true }), false},
+		"a row that was guessed": {memoizing(func(n int) bool { return n == 777 }), true},
+		"a counter":              {counting(func(string) bool { return true }), true},
+		"a rare counter":         {counting(func(key string) bool { return key == "777" }), true},
+		"what it has seen":       {seenOnce, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			want, _, err := applyCold(t, unrehearsed{c.backend()})
+			require.NoError(t, err)
+			got, _, err := applyCold(t, c.backend())
+			if !c.stopped {
+				require.NoError(t, err)
+				require.Equal(t, want, got)
+				return
+			}
+			require.ErrorContains(t, err, "needs an Init method if it keeps anything in memory")
+			require.ErrorAs(t, err, new(*follower.BackendError))
+			for key, value := range got {
+				if strings.HasPrefix(key, "copy of ") {
+					require.Equal(t, want[key], value)
+				}
+			}
+		})
 	}
+}
+
+func TestTheOrderOfAMapIsNotTakenForMemory(t *testing.T) {
+	// It stops at the first row that it finds, or at the first guess.
+	anyOf := backend.New(coldSchema, func(tx *backend.Tx, b chain.Block[string]) error {
+		keys := strings.Fields(b.Body)
+		for _, key := range keys {
+			for candidate := range map[string]bool{key: true, "no" + key: true} {
+				if kv.Has(tx, candidate) {
+					break
+				}
+			}
+		}
+		for key := range map[string]bool{keys[0]: true, keys[1]: true} {
+			if value, _ := kv.Get(tx, "to"+key); value != key && key == keys[0] {
+				return errBackend
+			}
+			copies.Put(tx, key, "")
+		}
+		return nil
+	})
+	_, trips, err := applyCold(t, anyOf)
+	require.NoError(t, err)
+	require.Less(t, trips, 150*keysPerBlock, "it is rehearsed")
 }
 
 func TestErrTellsARehearsalFromTheRealThing(t *testing.T) {
@@ -286,7 +340,8 @@ func TestReadingAheadChangesNoResult(t *testing.T) {
 		case key == "0" && other == "1":
 			return errBackend
 		case !ok:
-			after, _, _ := kv.Scan(tx).After(key).First()
+			copies.Update(tx, key, func(old string) string { return old + "!" })
+			after, _, _ := copies.Scan(tx).After(key).First()
 			kv.Put(tx, key, after)
 		case len(other) == 2:
 			kv.Delete(tx, next)

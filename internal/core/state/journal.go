@@ -41,11 +41,16 @@ func (b *Buffer) Revert(m Mark) {
 // Changes calls yield once for each key whose value is not what it was at m. A
 // nil value is an absent one. Yield must not use the buffer.
 func (b *Buffer) Changes(m Mark, yield func(key, before, after []byte)) error {
-	steps := b.journal[m.steps:]
-	if err := b.learnDisplaced(steps); err != nil {
+	if err := b.learnDisplaced(b.journal[m.steps:]); err != nil {
 		return err
 	}
-	g := b.active
+	b.net(m, yield)
+	return nil
+}
+
+// net is Changes with no read: it takes a row that was written unread to have been absent.
+func (b *Buffer) net(m Mark, yield func(key, before, after []byte)) {
+	g, steps := b.active, b.journal[m.steps:]
 	for _, s := range steps {
 		e := &g.entries[s.row]
 		if e.is(visited) {
@@ -60,7 +65,6 @@ func (b *Buffer) Changes(m Mark, yield func(key, before, after []byte)) error {
 	for _, s := range steps {
 		g.entries[s.row].flags &^= visited
 	}
-	return nil
 }
 
 // learnDisplaced reads, in one call to the store, the old values of the rows that were

@@ -1,61 +1,37 @@
 package state
 
 import (
-	"bytes"
 	"errors"
-	"maps"
-	"runtime"
-
-	"github.com/chainfollow/chainfollow/store"
+	"hash/maphash"
+	"slices"
 )
 
-// A Rehearsal runs blocks for nothing, to learn which rows they will read. Their writes
-// go to a scratch buffer. Where a row is not in memory, the rehearsal notes its key and
-// guesses its value, so that the block can go on to its next read.
+// A Rehearsal runs blocks and throws their writes away, to learn which rows they will
+// read. Where a row is not in memory, it notes the key and guesses the value, so that the
+// block can go on to its next read.
 //
-// A guess must not outlive the rehearsal. So the first reads from each place in the
-// backend's code get true values, and their block runs twice, which is called its audit.
-// A backend that remembers what it has read does less the second time, and is found out
-// before it is given a guess there. The first block to write each table is audited too.
+// That is harmless only if the backend remembers nothing of it. So each block runs
+// twice: a backend that remembers does something else the second time.
 type Rehearsal struct {
-	buffer  *Buffer
+	guesser
 	session *Session
-	sites   map[site]*habit
-	written [maxTables + 1]bool // by table, in an audited block
-
-	scratch      *Buffer
-	missing      [][]byte // the keys whose values were guessed
-	missingBytes int      // about what those rows will take
-	audits       bool     // the newest block is to be audited, or has been
-	failed       error    // the store's
-}
-
-// A site is a place in the backend's code that reads a table. It is the innermost calls
-// on the stack: four of ours, and then the backend's.
-type site struct {
-	table uint16
-	calls [7]uintptr
-}
-
-// A habit is what the audited reads from a site have found.
-type habit struct {
-	reads int
-	// guess is nil if none found a row. Otherwise it is the value that sorts highest,
-	// which is the likeliest to pass a check such as that for a sufficient balance.
-	guess []byte
+	scratch *Buffer // takes the writes, and reads from the guesser
 }
 
 const (
-	auditedReads = 8 // from each site, before the first guess
 	// maxRehearsedOps ends a block that a guess has sent round in circles.
 	maxRehearsedOps = 1 << 20
+	// steadyRuns is how many runs must agree, to show that the order of a map is not why
+	// the first one differs.
+	steadyRuns = 100
 )
 
 var (
-	// ErrRemembers means that a block did not do the same work both times.
-	ErrRemembers = errors.New("the backend keeps something in memory")
-	// ErrUnrepeatable means that a block wrote other rows the second time.
-	ErrUnrepeatable = errors.New("the backend wrote other rows when it was run again on the same block and tables")
+	// ErrRemembers means that the backend has remembered rows, but only true ones. It must
+	// not be rehearsed again.
+	ErrRemembers = errors.New("the backend remembers rows")
+	// ErrUnrepeatable means that the backend may now have something untrue in its memory.
+	ErrUnrepeatable = errors.New("the backend did something else when it was run again on the same block and tables")
 
 	errRehearsing = errors.New("the block is only being rehearsed, to learn which rows it reads")
 )
@@ -63,138 +39,99 @@ var (
 // NewRehearsal returns a rehearsal of blocks that are to be applied to b. It gives their
 // rows to s, a session that is for nothing else.
 func NewRehearsal(b *Buffer, s *Session) *Rehearsal {
-	s.rehearsing = true
-	return &Rehearsal{buffer: b, session: s, sites: map[site]*habit{}}
-}
-
-// Forget drops the guesses, so that each site and table is audited again.
-func (r *Rehearsal) Forget() {
-	clear(r.sites)
-	clear(r.written[:])
+	r := &Rehearsal{guesser: guesser{buffer: b, sites: map[site]*finds{}}, session: s}
+	r.scratch = NewBuffer(&r.guesser, 0, false)
+	r.scratch.retired = nil
+	s.tableOps = make([]int, len(s.layout.tables)+1)
+	return r
 }
 
 // Begin starts from the buffer's present state.
 func (r *Rehearsal) Begin() {
-	if r.scratch == nil {
-		r.scratch = NewBuffer(guesser{r}, 0, false)
-		r.scratch.retired = nil
-	}
 	r.scratch.empty()
-	r.missing, r.missingBytes, r.audits, r.failed = r.missing[:0], 0, false, nil
+	r.missing, r.missingBytes, r.learning, r.failed = r.missing[:0], 0, false, nil
 }
 
-// Block rehearses the next block, which apply applies through the session. It reports
-// whether another may follow: not after an audit. Its errors are the two above: the
-// block's own mean nothing, since a guess may have caused them.
-func (r *Rehearsal) Block(apply func() error) (more bool, err error) {
+// Block rehearses the next block, which apply applies through the session. It returns
+// the block's table operations, and whether another may follow. Its errors are the two
+// above: the block's own mean nothing, since a guess may have caused them.
+func (r *Rehearsal) Block(apply func() error) (ops int, more bool, err error) {
 	defer r.scratch.Keep()
 	before := r.scratch.Mark()
-	ops, ok := r.run(apply)
-	for _, row := range r.scratch.dirty[before.dirty:] {
-		if table := tableOf(r.scratch.key(row)); !r.written[table] {
-			r.written[table], r.audits = true, true
-		}
+	run := func() outcome {
+		r.scratch.Revert(before)
+		return r.run(apply, before)
 	}
-	if r.audits {
-		return false, r.audit(apply, before, ops, ok)
+	// The calls share a line of code, which is part of a site if the backend's stack is shallow.
+	var runs [2]outcome
+	for i := range runs {
+		runs[i] = run()
 	}
-	return r.failed == nil && ops < maxRehearsedOps && r.scratch.Size()+r.missingBytes < r.buffer.budget/16, nil
+	if !runs[0].equal(runs[1]) {
+		err = r.explain(runs[0], runs[1], run)
+	}
+	if r.failed != nil {
+		return runs[0].ops, false, nil
+	}
+	hasRoom := r.scratch.Size()+r.missingBytes < r.buffer.budget/16
+	return runs[0].ops, hasRoom && !r.learning && runs[0].ops < maxRehearsedOps, err
 }
 
-// run returns how many table operations the block made, and whether it succeeded.
-func (r *Rehearsal) run(apply func() error) (ops int, ok bool) {
+// An outcome is what one run of a block did.
+type outcome struct {
+	ok       bool
+	ops      int
+	tableOps []int
+	writes   uint64 // a checksum of its net changes
+}
+
+func (o outcome) equal(p outcome) bool {
+	return o.ok == p.ok && o.writes == p.writes && slices.Equal(o.tableOps, p.tableOps)
+}
+
+func (r *Rehearsal) run(apply func() error, before Mark) (o outcome) {
 	s := r.session
-	start := s.ops
+	s.ops = 0
+	clear(s.tableOps)
 	s.Begin(r.scratch)
 	defer s.End()
-	s.lastOp = start + maxRehearsedOps
-	ok = apply() == nil
-	return s.ops - start, ok
-}
-
-// audit runs a block again, and compares that with the first time.
-func (r *Rehearsal) audit(apply func() error, before Mark, ops int, ok bool) error {
-	first := r.changes(before)
-	r.scratch.Revert(before)
-	opsAgain, okAgain := r.run(apply)
-	same := maps.Equal(first, r.changes(before))
-	// A scan may find a row that was guessed to be absent, or not, depending on which came first.
-	ambiguous := (!same || ops != opsAgain) && len(r.missing) > 0 && r.scratch.order != nil
-	switch {
-	case r.failed != nil || ambiguous:
-		r.Forget()
-	case !same && ok && okAgain:
-		return ErrUnrepeatable
-	case !same || ops != opsAgain:
-		return ErrRemembers
-	}
-	return nil
-}
-
-type change struct {
-	value string
-	live  bool
-}
-
-func (r *Rehearsal) changes(since Mark) map[string]change {
-	all := map[string]change{}
-	_ = r.scratch.Changes(since, func(key, _, after []byte) { // an error is in r.failed
-		all[string(key)] = change{string(after), after != nil}
+	o.ok = apply() == nil
+	o.ops, o.tableOps = s.ops, slices.Clone(s.tableOps)
+	r.scratch.net(before, func(key, _, after []byte) {
+		o.writes += (r.scratch.hash(key) | 1) * (maphash.Bytes(r.scratch.seed, after) + uint64(len(after)))
 	})
-	return all
+	return o
+}
+
+// explain finds out why a block's first two runs differ. It returns nil if that is only
+// because the backend does the same work in another order each time.
+func (r *Rehearsal) explain(first, second outcome, run func() outcome) error {
+	for range steadyRuns {
+		switch next := run(); {
+		case next.ok && second.ok && next.writes != second.writes:
+			return ErrUnrepeatable
+		case !next.equal(second) || r.failed != nil:
+			return nil
+		}
+	}
+	if first.ok != second.ok || first.writes != second.writes {
+		return ErrUnrepeatable
+	}
+	// The backend has remembered rows of the tables that it now uses less.
+	remembered := func(key []byte) bool { return first.tableOps[tableOf(key)] != second.tableOps[tableOf(key)] }
+	written := func(row Row) bool { return remembered(r.scratch.key(row)) }
+	if slices.ContainsFunc(r.missing, remembered) || slices.ContainsFunc(r.scratch.dirty, written) {
+		return ErrUnrepeatable
+	}
+	return ErrRemembers
 }
 
 // End reads the rows that were guessed into the buffer, in one call to the store. It
-// returns their number, and whether the last block was audited. If the store fails, the
-// block that needs a row will meet that error itself.
-func (r *Rehearsal) End() (rows int, audited bool) {
+// returns their number, and whether the rehearsal ended early to learn what to guess.
+// If the store fails, the block that needs a row will meet that error itself.
+func (r *Rehearsal) End() (rows int, learning bool) {
 	if r.failed == nil {
 		_, _ = r.buffer.GetMany(r.missing)
 	}
-	return len(r.missing), r.audits
-}
-
-// A guesser is the store of the scratch buffer, which asks it once for each row.
-type guesser struct{ *Rehearsal }
-
-func (g guesser) Get(_ store.Column, key []byte) ([]byte, error) {
-	if value, ok := g.buffer.known(key); ok {
-		return value, nil
-	}
-	at := site{table: tableOf(key)}
-	runtime.Callers(2, at.calls[:])
-	h := g.sites[at]
-	if h == nil {
-		h = new(habit)
-		g.sites[at] = h
-	}
-	if h.reads >= auditedReads && !g.audits {
-		g.missing = append(g.missing, key)
-		g.missingBytes += len(key) + len(h.guess) + writeOverhead
-		return h.guess, nil
-	}
-	value, err := g.buffer.Get(key)
-	if value != nil && bytes.Compare(value, h.guess) >= 0 {
-		h.guess = bytes.Clone(value)
-	}
-	h.reads++
-	g.audits = true
-	return value, g.note(err)
-}
-
-// GetMany and Scan make no guesses. The first is in bulk already.
-func (g guesser) GetMany(_ store.Column, keys [][]byte) ([][]byte, error) {
-	values, err := g.buffer.GetMany(keys)
-	return values, g.note(err)
-}
-
-func (g guesser) Scan(_ store.Column, r store.Range, yield func(key, value []byte) bool) error {
-	return g.note(g.buffer.Scan(r, yield))
-}
-
-func (g guesser) note(err error) error {
-	if err != nil {
-		g.failed = err
-	}
-	return err
+	return len(r.missing), r.learning
 }

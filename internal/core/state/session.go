@@ -31,9 +31,8 @@ type Session struct {
 	pinned int // scans and updates under way; a spill would invalidate their rows
 
 	ops int // how many table operations there have been, in all uses
-	// A session that is rehearsing panics after the operation lastOp.
-	rehearsing bool
-	lastOp     int
+	// tableOps counts them by table, in the session of a [Rehearsal]. It is nil in any other.
+	tableOps []int
 
 	lastTable *Table
 	lastID    uint16
@@ -108,9 +107,9 @@ func (s *Session) Point() chain.Point { return s.point }
 // Err returns the first error.
 func (s *Session) Err() error { return s.err }
 
-// Doubt returns why what was read cannot be relied on: the first error, or a rehearsal.
-func (s *Session) Doubt() error {
-	if s.err == nil && s.rehearsing {
+// ErrOrRehearsing returns why what was read cannot be relied on: the first error, or a rehearsal.
+func (s *Session) ErrOrRehearsing() error {
+	if s.err == nil && s.tableOps != nil {
 		return errRehearsing
 	}
 	return s.err
@@ -164,7 +163,8 @@ func (s *Session) Key(t *Table) []byte {
 	if s.rows == nil {
 		panic("chainfollow: a Tx or View was used after the call that it was given to returned")
 	}
-	if s.ops++; s.rehearsing && s.ops > s.lastOp {
+	s.ops++
+	if s.tableOps != nil && s.ops > maxRehearsedOps {
 		panic(errRehearsing)
 	}
 	if t != s.lastTable {
@@ -176,6 +176,9 @@ func (s *Session) Key(t *Table) []byte {
 			return s.key[:PrefixSize]
 		}
 		s.lastTable, s.lastID = t, id
+	}
+	if s.tableOps != nil {
+		s.tableOps[s.lastID]++
 	}
 	return binary.BigEndian.AppendUint16(s.key[:0], s.lastID)
 }
