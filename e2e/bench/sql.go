@@ -21,10 +21,10 @@ import (
 	"github.com/chainfollow/chainfollow/store/postgres/pgtest"
 )
 
-func init() { groups["evm/sql"] = raceSQL }
+func init() { groups["evm/sql"] = raceInPostgreSQL }
 
-// raceSQL times a first sync with --sql against the floor, and then the mirror at the head.
-func raceSQL(ctx context.Context, b *bench) error {
+// raceInPostgreSQL times first syncs, and then the mirror at the head.
+func raceInPostgreSQL(ctx context.Context, b *bench) error {
 	c := tokenChain{blocks: 2000, every: 1, logs: 100, span: 50}
 	binary, err := b.binary(ctx)
 	if err != nil {
@@ -35,20 +35,38 @@ func raceSQL(ctx context.Context, b *bench) error {
 		return err
 	}
 	defer node.Close()
-	medians, err := b.race(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorEVM(binary, node.URL(), server.URL()) }),
-		c.floor(node.URL(), jsonV1), followEVM(binary, node.URL()))
-	if err != nil {
+	if err := raceSQL(ctx, b, c, node.URL()); err != nil {
 		return err
 	}
-	report(fmt.Sprintf("follow evm --sql, %d blocks, 100 logs in each", c.blocks), medians[0], "fetch and decode", medians[1])
-	report("", medians[0], "without --sql", medians[2])
-
+	if err := raceEngineAndMirror(ctx, b, c, node.URL()); err != nil {
+		return err
+	}
 	delays, err := b.once(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorAtHead(binary, node, server.URL(), c.txs()[:200]) }))
 	if err != nil {
 		return err
 	}
 	target := elapsed("", 50*time.Millisecond)
-	report("  from a commit at the head to SQL's", delays, "the target", outcome{figures: []figure{target, target}})
+	report("from a commit at the head to SQL's", delays, "the target", outcome{figures: []figure{target, target}})
+	return nil
+}
+
+// raceSQL times a first sync with --sql against the floor.
+func raceSQL(ctx context.Context, b *bench, c tokenChain, node string) error {
+	binary, err := b.binary(ctx)
+	if err != nil {
+		return err
+	}
+	race := b.race
+	if c.blocks > 10_000 {
+		race = b.raceOnce
+	}
+	medians, err := race(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorEVM(binary, node, server.URL()) }),
+		c.floor(node, jsonV1), followEVM(binary, node))
+	if err != nil {
+		return err
+	}
+	report(fmt.Sprintf("follow evm --sql, %d blocks, 100 logs in each", c.blocks), medians[0], "fetch and decode", medians[1])
+	report("", medians[0], "without --sql", medians[2])
 	return nil
 }
 
