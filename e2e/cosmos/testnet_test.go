@@ -82,7 +82,8 @@ func output(dir, name string, args ...string) (string, error) {
 }
 
 var buildChainfollow = sync.OnceValues(func() (string, error) {
-	return output("../..", "go", "build", "-ldflags=-s -w", "-o", shared, "./cmd/chainfollow")
+	// Unlike go build, go run leaves the program in the build cache, for other tests to share.
+	return output("../..", "go", "run", "-buildvcs=true", "-exec=cp", "./cmd/chainfollow", filepath.Join(shared, "chainfollow"))
 })
 
 // makeHomes runs the recipe, and returns the operators' keys.
