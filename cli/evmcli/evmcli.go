@@ -9,12 +9,14 @@ import (
 	"github.com/chainfollow/chainfollow/chain"
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/cli"
+	"github.com/chainfollow/chainfollow/mirror/sink"
 	"github.com/chainfollow/chainfollow/store"
 )
 
-// Main is [cli.Main] for a program that has one indexer, and the name in its schema.
-func Main(x *contract.Backend, engines ...store.Engine) {
-	cli.Main(cli.Program{Name: x.Schema().Name, Engines: engines, Indexers: []cli.Indexer{Index(x)}})
+// Main is [cli.Main] for a program that has one indexer, and the name in its schema. Give
+// mirror.Open as sql for the flag --sql, or nil for a program without a SQL driver.
+func Main(x *contract.Backend, sql func(url string) (sink.Mirror, error), engines ...store.Engine) {
+	cli.Main(cli.Program{Name: x.Schema().Name, Engines: engines, SQL: sql, Indexers: []cli.Indexer{Index(x)}})
 }
 
 // Index returns the indexer with its source, for a [cli.Program] that has more to say.

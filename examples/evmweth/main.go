@@ -9,6 +9,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/chain/evm/abi"
 	"github.com/chainfollow/chainfollow/cli/evmcli"
+	"github.com/chainfollow/chainfollow/mirror"
 	"github.com/chainfollow/chainfollow/store/pebble"
 )
 
@@ -30,5 +31,5 @@ func onDeposit(tx *backend.Tx, e contract.Event[Deposit]) error {
 
 func main() {
 	schema := backend.Schema{Name: "evmweth", Version: 1, Tables: backend.Tables(wrapped)}
-	evmcli.Main(contract.Indexer(schema, contract.On(weth, deposit, onDeposit)), pebble.Engine())
+	evmcli.Main(contract.Indexer(schema, contract.On(weth, deposit, onDeposit)), mirror.Open, pebble.Engine())
 }

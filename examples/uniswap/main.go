@@ -9,6 +9,7 @@ import (
 	"github.com/chainfollow/chainfollow/chain/evm"
 	"github.com/chainfollow/chainfollow/chain/evm/abi"
 	"github.com/chainfollow/chainfollow/cli/evmcli"
+	"github.com/chainfollow/chainfollow/mirror"
 	"github.com/chainfollow/chainfollow/store/pebble"
 )
 
@@ -76,7 +77,7 @@ var Uniswap = contract.Indexer(
 	}),
 )
 
-func main() { evmcli.Main(Uniswap, pebble.Engine()) }
+func main() { evmcli.Main(Uniswap, mirror.Open, pebble.Engine()) }
 
 func onPool(tx *backend.Tx, e contract.Event[PoolCreated]) error {
 	Pools.Put(tx, e.Args.Pool, e.Args)
