@@ -14,8 +14,6 @@ import (
 // every backend, such as dump and the HTTP API, and deal in encoded keys.
 type AnyTable interface {
 	Order
-	// Walk is Rows without a limit.
-	Walk(r Reader, keys store.Range) iter.Seq[RawRow]
 	Name() string
 	// Describe gives the fields and types of the rows, and the indexes.
 	Describe() TableDescription
@@ -122,9 +120,6 @@ func (t *Table[K, V]) OrderBy(index string) (_ Order, ok bool) {
 func (t *Table[K, V]) Range(b Bounds) (store.Range, error) {
 	return t.key.within(b, "table "+t.def.Name)
 }
-
-// Walk implements [AnyTable].
-func (t *Table[K, V]) Walk(r Reader, keys store.Range) iter.Seq[RawRow] { return t.Rows(r, keys, 0) }
 
 // Rows implements [Order].
 func (t *Table[K, V]) Rows(r Reader, keys store.Range, limit int) iter.Seq[RawRow] {
