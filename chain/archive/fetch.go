@@ -16,7 +16,8 @@ type Query[B any] interface {
 	// passed every check that the source has.
 	Fetch(context.Context, chain.Span) (chain.Run[B], error)
 	// Contents describes what Fetch returns for a span that ends at the given slot. It
-	// must change whenever the [Codec] does, and must hold no credentials.
+	// must change whenever the [Codec] does, and must hold no credentials. If it is nil,
+	// the answers are not kept, and need not have been checked.
 	Contents(through uint64) []byte
 	// Overlaps reports whether a segment with those contents may be of use.
 	Overlaps(contents []byte) bool
@@ -89,7 +90,11 @@ func (f *fetch[B]) keep(q Query[B], span chain.Span, blocks []chain.Fetched[B]) 
 	if len(blocks) == 0 || !inOrder(span, blocks) || blocks[len(blocks)-1].Slot-span.From >= folderSlots {
 		return
 	}
-	p := &piece{from: span.From, recent: !span.Deep, body: body{contents: q.Contents(span.To), records: make([]record, len(blocks))}}
+	contents := q.Contents(span.To)
+	if contents == nil {
+		return
+	}
+	p := &piece{from: span.From, recent: !span.Deep, body: body{contents: contents, records: make([]record, len(blocks))}}
 	var data []byte
 	for i := range blocks {
 		b := &blocks[i]

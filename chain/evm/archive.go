@@ -10,11 +10,6 @@ import (
 	"github.com/chainfollow/chainfollow/chain/archive"
 )
 
-// fetchRun is the way by which every block is fetched.
-func (n *node) fetchRun(ctx context.Context, span chain.Span, logs wanted, with extras) (chain.Run[Block], error) {
-	return archive.Fetch(ctx, n.archive, n, span, &blockQuery{n, logs, with}, codeBlock)
-}
-
 // A blockQuery is the [archive.Query] for blocks with some logs and extras.
 type blockQuery struct {
 	node *node
@@ -126,16 +121,7 @@ func (q *blockQuery) Merge(bodies []Block) Block {
 			b.Transactions = slices.CompactFunc(b.Transactions, func(x, y Transaction) bool { return x.Hash == y.Hash })
 		}
 	}
-	kept := b.Logs[:0]
-	for i := range b.Logs {
-		if q.logs.matches(&b.Logs[i]) {
-			kept = append(kept, b.Logs[i])
-		}
-	}
-	b.Logs = kept
-	if len(kept) == 0 {
-		b.Logs = nil
-	}
+	b.Logs = q.logs.among(b.Logs)
 	switch {
 	case q.with.logTransactions:
 		b.keepLogTransactions()

@@ -7,13 +7,15 @@ import (
 	"fmt"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 )
 
 // Spans are fetched side by side, before the follower has seen the children that earlier
 // ones announce. Three steps make sure that no log of a child is missed:
 //
 //  1. A fetch first scouts its span for announcements, and waits until that has been done
-//     for all earlier spans. This only saves the other two steps their work.
+//     for all earlier spans. This only saves the other two steps their work, so it is
+//     one call for logs, whose answer is not checked.
 //  2. If the blocks that it then fetches announce a child that it did not ask about, it
 //     fetches them again.
 //  3. Blocks are delivered in order, each stamped with the children that were asked about.
@@ -91,7 +93,7 @@ type factoryNode struct{ *node }
 func (n factoryNode) Fetch(ctx context.Context, span chain.Span) (chain.Run[stamped], error) {
 	f := ctx.Value(familyKey{}).(*family)
 	err := f.scouts.cover(ctx, span, max(n.cfg.Start, n.first.Load()), func(part chain.Span) (uint64, error) {
-		run, err := n.fetchStamped(ctx, f.Children, part, n.announcements, extras{})
+		run, err := n.fetchStamped(ctx, f.Children, part, true)
 		if _, pruned := errors.AsType[*chain.PrunedError](err); pruned && part.From < span.From {
 			err = fmt.Errorf("%w: %s", chain.ErrNotReady, err.Error()) // it is for another endpoint, and says nothing of span
 		}
@@ -100,20 +102,27 @@ func (n factoryNode) Fetch(ctx context.Context, span chain.Span) (chain.Run[stam
 	if err != nil {
 		return chain.Run[stamped]{}, err
 	}
-	run, err := n.fetchStamped(ctx, f.Children, span, func(all wanted) wanted { return all }, n.cfg.extras())
+	run, err := n.fetchStamped(ctx, f.Children, span, false)
 	if err == nil {
 		f.scouts.pass(span.From, run.Through)
 	}
 	return run, err
 }
 
-// fetchStamped fetches the logs that narrow picks, until it has asked about every child
-// that they announce and that narrow has use for.
-func (n factoryNode) fetchStamped(ctx context.Context, c *Children, span chain.Span, narrow func(wanted) wanted, with extras) (chain.Run[stamped], error) {
+// fetchStamped fetches the span until it has asked about every child that it announces.
+// A scout fetches only announcements, so it asks only about children that are factories.
+func (n factoryNode) fetchStamped(ctx context.Context, c *Children, span chain.Span, scout bool) (chain.Run[stamped], error) {
+	query := func(parts wanted) (q archive.Query[Block], children int) {
+		if scout {
+			parts = n.announcements(parts)
+			return glance{&blockQuery{n.node, parts, extras{}}}, parts.children()
+		}
+		return &blockQuery{n.node, parts, n.cfg.extras()}, parts.children()
+	}
 	for {
 		parts, known := c.fill(n.fixed)
-		asked := narrow(parts)
-		run, err := n.fetchRun(ctx, span, asked, with)
+		q, asked := query(parts)
+		run, err := archive.Fetch(ctx, n.archive, n.node, span, q, codeBlock)
 		if err != nil {
 			return chain.Run[stamped]{}, err
 		}
@@ -123,7 +132,8 @@ func (n factoryNode) fetchStamped(ctx context.Context, c *Children, span chain.S
 			body := stamped{b.Body, known, n.adopt(c, announcements, &b.Body)}
 			out.Blocks[i], needed = chain.Fetched[stamped]{Header: b.Header, Body: body}, max(needed, body.needed)
 		}
-		if now, _ := c.fill(n.fixed); needed <= known || narrow(now).children() == asked.children() {
+		now, _ := c.fill(n.fixed)
+		if _, children := query(now); needed <= known || children == asked {
 			return out, nil
 		}
 		span.To = run.Through

@@ -29,6 +29,8 @@ type fetch struct {
 	*node
 	span   chain.Span
 	wanted wanted
+	// kept, in a widened fetch, is the part of wanted that its blocks are to hold.
+	kept   wanted
 	extras extras
 	// queries together ask for the wanted logs. There is at least one.
 	queries []logQuery
@@ -93,6 +95,7 @@ func (f *fetch) isFresh(slot uint64) bool { return !f.span.Deep && slot+fresh > 
 
 // blocks returns the blocks of the span, or of a beginning of it.
 func (f *fetch) blocks(ctx context.Context) ([]*draft, error) {
+	f.widen(ctx)
 	blocks, err := f.checkedLogs(ctx)
 	for i, b := range blocks {
 		if b.Parent == (Hash{}) && b.Number > max(1, f.cfg.Start) {
@@ -101,7 +104,7 @@ func (f *fetch) blocks(ctx context.Context) ([]*draft, error) {
 			break
 		}
 	}
-	return f.withExtras(ctx, blocks, err)
+	return f.withExtras(ctx, f.dropStrangers(blocks), err)
 }
 
 // withExtras adds what else the blocks are to hold. Err is why there are no more of them.
@@ -125,7 +128,7 @@ func (f *fetch) withExtras(ctx context.Context, blocks []*draft, err error) ([]*
 // It asks by range where it can, and block by block where it must.
 func (f *fetch) checkedLogs(ctx context.Context) ([]*draft, error) {
 	span := f.span
-	if span.From == span.To || f.isFresh(span.From) || f.cfg.LogsByHash || f.trust.distrusted() || f.byRange.closed() != nil {
+	if span.From == span.To || f.isFresh(span.From) || !f.mayAskByRange() {
 		return f.blockByBlock(ctx)
 	}
 	blocks, err := f.inOneRange(ctx)
@@ -144,6 +147,10 @@ func (f *fetch) checkedLogs(ctx context.Context) ([]*draft, error) {
 		f.trust.distrust()
 	}
 	return blocks, err
+}
+
+func (n *node) mayAskByRange() bool {
+	return !n.cfg.LogsByHash && !n.trust.distrusted() && n.byRange.closed() == nil
 }
 
 // blockByBlock is the way that an endpoint cannot cut: every header, each block's

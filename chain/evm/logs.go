@@ -38,9 +38,6 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 	known := slices.DeleteFunc(slices.Clone(pending), func(b *draft) bool { return len(b.Logs) == 0 })
 	slices.Reverse(known)
 	pending = append(slices.DeleteFunc(pending, func(b *draft) bool { return len(b.Logs) > 0 }), known...)
-	if len(pending) > 0 && f.wanted.children() > manyChildren && f.anyAddress.closed() == nil {
-		pending, also = f.askWithoutChildren(ctx, pending, also), nil
-	}
 	for _, way := range []*way{&f.byHash, &f.byRange} {
 		if refusal := way.closed(); refusal != nil || len(pending) == 0 {
 			for _, b := range pending {
@@ -48,7 +45,7 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 			}
 			continue
 		}
-		for i, err := range f.askEach(ctx, pending, f.queries, way == &f.byHash, also) {
+		for i, err := range f.askEach(ctx, pending, way == &f.byHash, also) {
 			way.note(err)
 			// An empty answer by number may be of another branch, so it does not make up
 			// for a way that works at other times.
@@ -62,6 +59,9 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 	if len(pending) > 0 && f.shortenLists(ctx, pending[0].Number) {
 		return f.logsOfBlocks(ctx, blocks, nil)
 	}
+	if len(pending) > 0 && f.kept != nil {
+		f.strangers.refuse()
+	}
 	for i, b := range blocks {
 		if turnedDown(b) {
 			b.logsRefusal, b.wantReceipts = failures[b], true
@@ -72,27 +72,11 @@ func (f *fetch) logsOfBlocks(ctx context.Context, blocks []*draft, also []*jsonr
 	return len(blocks), nil
 }
 
-// manyChildren is how many addresses outweigh all that a busy block holds of one event.
-const manyChildren = 8 * maxAlternatives
-
-// askWithoutChildren asks for the logs of each block by its hash, with any address in
-// place of the children's. It returns the blocks for which that has failed.
-func (f *fetch) askWithoutChildren(ctx context.Context, blocks []*draft, also []*jsonrpc.Call) (failed []*draft) {
-	queries := f.wanted.withoutChildren().queries(int(f.listLimit.Load()))
-	for i, err := range f.askEach(ctx, blocks, queries, true, also) {
-		f.anyAddress.note(err)
-		if err != nil {
-			failed = append(failed, blocks[i])
-		}
-	}
-	return failed
-}
-
 // askEach asks for the logs of each block in one way, and returns each outcome.
-func (f *fetch) askEach(ctx context.Context, blocks []*draft, queries []logQuery, byHash bool, also []*jsonrpc.Call) []error {
+func (f *fetch) askEach(ctx context.Context, blocks []*draft, byHash bool, also []*jsonrpc.Call) []error {
 	var calls []jsonrpc.Call
 	for _, b := range blocks {
-		for _, query := range queries {
+		for _, query := range f.queries {
 			calls = append(calls, blockLogsCall(query, &b.Header, byHash))
 		}
 	}
@@ -135,7 +119,7 @@ func (f *fetch) askEach(ctx context.Context, blocks []*draft, queries []logQuery
 	}
 	outcomes := make([]error, len(blocks))
 	for i, b := range blocks {
-		outcomes[i] = take(b, calls[i*len(queries):][:len(queries)])
+		outcomes[i] = take(b, calls[i*len(f.queries):][:len(f.queries)])
 	}
 	return outcomes
 }

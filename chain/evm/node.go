@@ -25,15 +25,16 @@ type node struct {
 	first atomic.Uint64 // the number of the chain's first block
 
 	// The ways to ask that not every provider allows.
-	byHash, byRange, anyAddress, blockReceipts, txReceipts way
+	byHash, byRange, blockReceipts, txReceipts way
 	// listLimit is the most addresses, or topics in one position, for one query.
 	listLimit atomic.Int64
 
 	// bloomsMiss says that some log was not in the bloom of its block.
 	bloomsMiss atomic.Bool
 
-	trust    trust
-	finality finality
+	trust     trust
+	strangers tally
+	finality  finality
 
 	mu         sync.Mutex
 	quietUntil time.Time // see hush
@@ -130,7 +131,7 @@ func (n *node) Header(ctx context.Context, slot uint64) (chain.Header, error) {
 
 // Fetch implements [chain.Node].
 func (n *node) Fetch(ctx context.Context, span chain.Span) (chain.Run[Block], error) {
-	return n.fetchRun(ctx, span, n.fixed, n.cfg.extras())
+	return archive.Fetch(ctx, n.archive, n, span, &blockQuery{n, n.fixed, n.cfg.extras()}, codeBlock)
 }
 
 func (n *node) askForRun(ctx context.Context, span chain.Span, logs wanted, with extras) (chain.Run[Block], error) {

@@ -2,10 +2,12 @@ package evm
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
 	"github.com/chainfollow/chainfollow/chain"
+	"github.com/chainfollow/chainfollow/chain/archive"
 )
 
 // scouts shares out the search for announcements among the fetches of a stream.
@@ -113,4 +115,46 @@ func (s *scouts) advance() {
 	for len(s.claims) > 0 && s.claims[0].busy == nil && s.claims[0].from <= s.frontier {
 		s.frontier, s.claims = max(s.frontier, s.claims[0].end), s.claims[1:]
 	}
+}
+
+// A glance is a scout's query. It reads the archive like any other, but takes the node's
+// word for the rest, so its blocks have only their numbers, hashes and logs.
+type glance struct{ *blockQuery }
+
+func (g glance) Contents(uint64) []byte { return nil }
+
+func (g glance) Without(segments [][]byte, through uint64) (archive.Query[Block], []bool) {
+	rest, used := g.blockQuery.Without(segments, through)
+	if rest == nil {
+		return nil, used
+	}
+	return glance{rest.(*blockQuery)}, used
+}
+
+// Fetch leaves what the poller cannot deal with to a checked fetch.
+func (g glance) Fetch(ctx context.Context, span chain.Span) (chain.Run[Block], error) {
+	f := g.node.newFetch(span, g.logs)
+	if f.hushed() != nil || !f.mayAskByRange() {
+		return g.blockQuery.Fetch(ctx, span)
+	}
+	f.widen(ctx)
+	calls := f.rangeCalls(span.From, span.To)
+	f.ask(ctx, pointers(calls)...)
+	r, err := f.readRange(ctx, calls, span.From, span.To)
+	switch {
+	case busy(err), errors.Is(err, chain.ErrTooLarge) && span.From < span.To:
+		return chain.Run[Block]{}, err
+	case err != nil:
+		return g.blockQuery.Fetch(ctx, span)
+	}
+	run := chain.Run[Block]{Through: span.To}
+	for _, slot := range r.slots() {
+		wires := r.at(slot)
+		b := Block{Header: Header{Number: slot, Hash: wires[0].block}}
+		if b.Logs, err = logsOf(&b.Header, wires, g.logs.matches); err != nil {
+			return g.blockQuery.Fetch(ctx, span)
+		}
+		run.Blocks = append(run.Blocks, chain.Fetched[Block]{Header: b.place(), Body: b})
+	}
+	return run, nil
 }

@@ -131,6 +131,20 @@ func (w wanted) matches(log *Log) bool {
 	return false
 }
 
+// among returns the wanted ones of logs, in their place, and nil if there are none.
+func (w wanted) among(logs []Log) []Log {
+	kept := logs[:0]
+	for i := range logs {
+		if w.matches(&logs[i]) {
+			kept = append(kept, logs[i])
+		}
+	}
+	if len(kept) == 0 {
+		return nil
+	}
+	return kept
+}
+
 func (w wanted) admittedBy(b *bloom) bool {
 	return slices.ContainsFunc(w, func(p part) bool { return b.admits(p.bloom) })
 }
@@ -161,12 +175,12 @@ func (w wanted) children() (n int) {
 	return n
 }
 
-// withoutChildren returns parts whose queries have any address in place of children.
+// withoutChildren returns parts that have any address in place of children.
 func (w wanted) withoutChildren() wanted {
 	w = slices.Clone(w)
 	for i := range w {
 		if w[i].isChild != nil {
-			w[i].listed = nil
+			w[i] = newPart(Filter{Topics: w[i].filter.Topics})
 		}
 	}
 	return w
