@@ -202,7 +202,8 @@ func (p *Poller[B]) request(i int, e *endpoint, reserve int) {
 	s.state, s.server, s.head, s.finalBelow = fetching, e, e.head, p.finalBelow()
 	s.askedAt = p.now
 	// No parent ties the first block to this chain, so the node has to name its chain.
-	s.call = p.ask(e, call{method: getBlocks, purpose: toFetch, span: span, checkChain: p.trail.Tip().IsOrigin()})
+	mayBeFirst := p.trail.Tip().IsOrigin() && len(p.spans[0].blocks) == 0
+	s.call = p.ask(e, call{method: getBlocks, purpose: toFetch, span: span, checkChain: mayBeFirst})
 	e.fetches++
 	p.held += reserve
 }
@@ -290,5 +291,8 @@ func (p *Poller[B]) keep(i int, a *Answer[B]) {
 		p.blockBytes = s.bytes / len(s.blocks)
 	}
 	s.server.maxFetches = min(s.server.maxFetches+1, p.opts.Workers)
+	if s.server.epoch == 0 { // it has never failed
+		s.server.maxFetches = p.opts.Workers
+	}
 	s.server.sizer(a.span).adapt(a.span, a.run.Through, float64(s.bytes)/float64(p.runBytes()), p.now-a.at)
 }

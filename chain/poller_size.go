@@ -14,6 +14,9 @@ const (
 const (
 	maxDenseSlots  = 2048
 	maxSparseSlots = 1 << 20
+	// Sparse spans cost little for their length. They begin with firstSparseSlots, and
+	// may grow from there to cheapSparseSlots in one step.
+	firstSparseSlots, cheapSparseSlots = 64, 4096
 	// Spans grow gently if a run takes longer than quickRun, and not at all beyond slowRun.
 	quickRun = time.Second
 	slowRun  = 10 * time.Second
@@ -29,15 +32,21 @@ func (e *endpoint) sizer(span Span) *sizer {
 	return &e.sizes[nearSpans]
 }
 
-// spanLength returns how many slots to ask e for in a span of this kind. The first span
-// in the window need not start at one block if deep ones have shown what blocks weigh.
+// spanLength returns how many slots to ask e for, of a span that reaches as far as it can.
 func (p *Poller[B]) spanLength(e *endpoint, span Span) uint64 {
 	s := e.sizer(span)
-	if !span.Deep && s.slots == 0 && p.blockBytes > 0 {
-		share := min(p.req.Window/p.opts.Workers+1, p.runBytes()/p.blockBytes, maxDenseSlots)
-		s.slots = min(uint64(share), max(e.sizes[deepSpans].slots, e.sizes[sparseSpans].slots))
+	if span.Sparse && s.slots == 0 {
+		s.slots = firstSparseSlots
 	}
-	return s.size()
+	if span.Deep {
+		return s.size()
+	}
+	// The window is the last of a sync, so it is shared out among the workers.
+	share := max(max(uint64(p.req.Window), span.To-span.From)/uint64(p.opts.Workers)+1, fewBlocks)
+	if s.slots == 0 && p.blockBytes > 0 { // deep spans have shown what blocks weigh
+		s.slots = min(share, uint64(p.runBytes()/p.blockBytes), maxDenseSlots, max(e.sizes[deepSpans].slots, e.sizes[sparseSpans].slots))
+	}
+	return min(s.size(), share)
 }
 
 // A sizer finds how many slots to ask an endpoint for at once. It starts at one, since
@@ -95,8 +104,8 @@ func (s *sizer) grown(width uint64, took time.Duration, sparse bool) uint64 {
 		return width + width/4 + 1
 	case s.refusedAt > 0:
 		return 2 * width
-	case sparse: // whose cost depends little on its length
-		return 16 * width
+	case sparse:
+		return max(16*width, min(firstSparseSlots*width, cheapSparseSlots))
 	}
 	return 4 * width
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -141,6 +142,67 @@ func TestTheCostOfABlockWithManyChildren(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRangesNameManyChildrenOnlyIfThatIsCheaper(t *testing.T) {
+	const children, blocks = 3000, 150
+	noReceipts := func(q question) any {
+		if q.Method == "eth_getBlockReceipts" {
+			return refusal{Code: -32601, Message: "method not found"}
+		}
+		return nil
+	}
+	for name, c := range map[string]struct {
+		strangers int // logs in each block
+		hooks     []hook
+		named     bool
+	}{
+		"few strangers":   {strangers: 2},
+		"no receipts":     {strangers: 2, hooks: []hook{noReceipts}},
+		"many strangers":  {strangers: 40, named: true},
+		"only by address": {hooks: []hook{needsAnAddress}, named: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, db := newWorld(t), memory.New()
+			var announcements []evm.Log
+			for n := range children {
+				announcements = append(announcements, emit(root, created, kid(n)))
+			}
+			w.grow(announcements...)
+			for n := range blocks {
+				w.grow(append(slices.Repeat([]evm.Log{emit(stranger, pinged, 3)}, c.strangers), emit(kid(n*children/blocks), pinged, 1))...)
+			}
+			require.NoError(t, w.follow(db, ofKids, w.serve(c.hooks...)))
+			w.requireCanonical(db, ofKids)
+			assert.Len(t, rowsOf(t, db, ofKids), blocks)
+			assert.Equal(t, c.named, w.named >= children, "%d addresses were named", w.named)
+		})
+	}
+}
+
+// The look ahead for announcements is not checked, so it must not be what finds the children.
+func TestAChildThatTheLookAheadMissesIsFollowed(t *testing.T) {
+	w, db := newWorld(t), memory.New()
+	for n := range 200 {
+		w.grow(emit(root, created, kid(n)), emit(kid(n/2), pinged, 1))
+	}
+	seen, hidden := map[string]bool{}, 0
+	require.NoError(t, w.follow(db, ofKids, w.serve(func(q question) any {
+		if q.Method != "eth_getLogs" {
+			return nil
+		}
+		query := param[logQuery](q, 0)
+		if seen[query.FromBlock] || query.FromBlock == query.ToBlock || !slices.Contains(query.Address, root) {
+			return nil
+		}
+		seen[query.FromBlock] = true
+		hidden++
+		return []object{}
+	})))
+	require.Positive(t, hidden)
+	w.requireCanonical(db, ofKids)
+	assert.Len(t, rowsOf(t, db, ofKids), 200)
 }
 
 func TestASourceThatCannotReadTheChildrenIsRefused(t *testing.T) {

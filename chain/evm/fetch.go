@@ -57,6 +57,8 @@ type draft struct {
 	Block
 	bloom bloom
 	txs   txHashes
+	// headerSize is what its header has added to the weight of the fetch.
+	headerSize int
 
 	// wantLogs and wantReceipts say what [fetch.complete] is to ask for.
 	wantLogs, wantReceipts bool
@@ -104,7 +106,24 @@ func (f *fetch) blocks(ctx context.Context) ([]*draft, error) {
 			break
 		}
 	}
-	return f.withExtras(ctx, f.dropStrangers(blocks), err)
+	f.dropStrangers(blocks)
+	if f.span.Sparse && len(blocks) > 2 {
+		blocks = f.withoutBlanks(blocks)
+	}
+	return f.withExtras(ctx, blocks, err)
+}
+
+// withoutBlanks drops the blocks between the first and the last that have no logs. They
+// were read only as a check, and their weight would keep the next spans short.
+func (f *fetch) withoutBlanks(blocks []*draft) []*draft {
+	first, last := blocks[0], blocks[len(blocks)-1]
+	return slices.DeleteFunc(blocks, func(b *draft) bool {
+		blank := len(b.Logs) == 0 && b != first && b != last
+		if blank {
+			f.bytes -= b.headerSize
+		}
+		return blank
+	})
 }
 
 // withExtras adds what else the blocks are to hold. Err is why there are no more of them.
@@ -205,7 +224,8 @@ func (f *fetch) headers(ctx context.Context, slots []uint64, also ...*jsonrpc.Ca
 			}
 			calls[i].Size /= keptOneIn
 		}
-		f.bytes += calls[i].Size
+		b.headerSize = calls[i].Size
+		f.bytes += b.headerSize
 		blocks = append(blocks, b)
 	}
 	return blocks, nil

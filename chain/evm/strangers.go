@@ -3,7 +3,6 @@ package evm
 import (
 	"context"
 	"math"
-	"slices"
 	"sync"
 	"time"
 )
@@ -103,10 +102,10 @@ func (f *fetch) sample(ctx context.Context, queries []logQuery) {
 	f.strangers.add(all, kept, 1)
 }
 
-// dropStrangers leaves the blocks of a widened fetch as they would be without widening.
-func (f *fetch) dropStrangers(blocks []*draft) []*draft {
+// dropStrangers takes their logs out of the blocks of a widened fetch.
+func (f *fetch) dropStrangers(blocks []*draft) {
 	if f.kept == nil || len(blocks) == 0 {
-		return blocks
+		return
 	}
 	all, kept := 0, 0
 	for _, b := range blocks {
@@ -114,7 +113,5 @@ func (f *fetch) dropStrangers(blocks []*draft) []*draft {
 		b.Logs = f.kept.among(b.Logs)
 		kept += len(b.Logs)
 	}
-	first, last := blocks[0], blocks[len(blocks)-1]
-	f.strangers.add(all, kept, last.Number-first.Number+1)
-	return slices.DeleteFunc(blocks, func(b *draft) bool { return f.span.Sparse && len(b.Logs) == 0 && b != first && b != last })
+	f.strangers.add(all, kept, blocks[len(blocks)-1].Number-blocks[0].Number+1)
 }
