@@ -172,6 +172,50 @@ func TestOneHeaderVouchesForManySegments(t *testing.T) {
 	}
 }
 
+func TestOnlyTheBlocksOfADeadBranchAreRemoved(t *testing.T) {
+	old := sourcetest.NewChain(sourcetest.Shape{First: 1}).Grow(60)
+	inOneFile := t.TempDir()
+	follow(t, inOneFile, on(old), old, false)
+	// orphansIn counts the archive's blocks that are not on c.
+	orphansIn := func(dir string, c sourcetest.Chain) (n int) {
+		s := newShelf(Open(dir), chainFolder(modelID))
+		for _, seg := range s.within(0, 1000) {
+			b, _ := s.read(seg)
+			for _, r := range b.records {
+				if ours, _ := c.From(r.Slot); ours.Hash != r.Hash {
+					n++
+				}
+			}
+		}
+		return n
+	}
+	for _, archive := range []string{inOneFile, inManyFiles(t, old)} {
+		for name, test := range map[string]struct {
+			chain   sourcetest.Chain
+			orphans int
+		}{
+			"a fork below the window": {old.Back(20).Grow(40), 0},
+			"a node that lags":        {old.Back(20), 20},
+			"a fork in the window":    {old.Back(20).Grow(window), 20},
+		} {
+			dir := inCopy(t, archive)
+			follow(t, dir, on(test.chain), test.chain, false)
+			assert.Equal(t, test.orphans, orphansIn(dir, test.chain), name)
+			again := on(test.chain)
+			follow(t, dir, again, test.chain, false)
+			assert.EqualValues(t, window, again.blocks.Load(), "%s: the blocks before the fork are kept", name)
+		}
+	}
+}
+
+func TestAnArchiveThatCannotBeWrittenHarmsNoStream(t *testing.T) {
+	dir, c := t.TempDir(), sourcetest.NewChain(sourcetest.Shape{First: 1}).Grow(60)
+	obstacle := filepath.Join(dir, chainFolder(modelID))
+	require.NoError(t, os.WriteFile(obstacle, nil, 0o644))
+	follow(t, dir, on(c), c, false)
+	assert.Equal(t, []string{obstacle}, filesIn(dir))
+}
+
 func inCopy(t *testing.T, dir string) string {
 	other := t.TempDir()
 	require.NoError(t, os.CopyFS(other, os.DirFS(dir)))

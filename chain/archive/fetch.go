@@ -212,6 +212,8 @@ func (f *fetch[B]) plan(ctx context.Context, span chain.Span) (p plan[B], _ erro
 		}
 		if end > span.From {
 			here, contents, span.To = append(here, seg), append(contents, held), min(span.To, end-1)
+		} else if slot, dead := f.proof.deadFrom(seg); dead && slot <= span.To { // so it is below the window
+			f.writer.cut(seg, slot)
 		}
 	}
 	p.rest = f.query

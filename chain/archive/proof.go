@@ -40,7 +40,9 @@ type proof struct {
 
 	mu sync.Mutex
 	// ends has, for each segment that has been checked, the slot after its confirmed part.
-	ends   map[segment]uint64
+	ends map[segment]uint64
+	// dead has, for a segment that leaves the node's chain, a slot from which it is known to.
+	dead   map[segment]uint64
 	warned bool
 }
 
@@ -54,7 +56,7 @@ func (s *session) proofFor(node chain.HeaderNode) *proof {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p := s.proofs[node]; p == nil || p.broken.Load() || time.Since(p.began) > proofLife {
-		s.proofs[node] = &proof{shelf: s.shelf, node: node, began: time.Now(), ends: map[segment]uint64{}}
+		s.proofs[node] = &proof{shelf: s.shelf, node: node, began: time.Now(), ends: map[segment]uint64{}, dead: map[segment]uint64{}}
 	}
 	return s.proofs[node]
 }
@@ -74,7 +76,8 @@ type verdict uint8
 const (
 	confirmed verdict = iota
 	pruned
-	absent // its chain has another block there, or none yet
+	absent   // it has no block there yet, or will not say
+	replaced // its chain has another block
 )
 
 // ask returns what the node says of a block. The block after it will do for a pruned one.
@@ -89,6 +92,8 @@ func (p *proof) ask(ctx context.Context, m mark) (verdict, error) {
 		return pruned, nil
 	case err == nil && hashKey(h.Hash) == m.hash:
 		return confirmed, nil
+	case err == nil:
+		return replaced, nil
 	case errors.As(err, new(*chain.RetryError)) || errors.Is(err, chain.ErrBusy) || ctx.Err() != nil:
 		return absent, cmp.Or(err, ctx.Err())
 	}
@@ -97,23 +102,24 @@ func (p *proof) ask(ctx context.Context, m mark) (verdict, error) {
 }
 
 // highest returns the index of the last of the marks, which are of one branch, that the
-// node confirms, or -1. Beyond is the index of the first that is not on its chain.
-func (p *proof) highest(ctx context.Context, marks []mark) (found, beyond int, err error) {
+// node confirms, or -1. Beyond is the index of the first that is not on its chain, and
+// isReplaced says that the node has another block in its place.
+func (p *proof) highest(ctx context.Context, marks []mark) (found, beyond int, isReplaced bool, err error) {
 	found, beyond = -1, len(marks)
 	for low, i := 0, len(marks)-1; low < beyond; i = (low + beyond) / 2 {
 		v, err := p.ask(ctx, marks[i])
 		switch {
 		case err != nil:
-			return 0, 0, err
+			return 0, 0, false, err
 		case v == confirmed:
 			found, low = i, i+1
 		case v == pruned:
 			low = i + 1
 		default:
-			beyond = i
+			beyond, isReplaced = i, v == replaced
 		}
 	}
-	return found, beyond, nil
+	return found, beyond, isReplaced, nil
 }
 
 // confirmedEnd returns the slot after the part of seg that is on the node's chain.
@@ -166,7 +172,7 @@ func (p *proof) check(ctx context.Context, first segment) error {
 		}
 		p.ends[seg] = end
 	}
-	if reached == nil && !first.recent && !p.warned {
+	if _, dead := p.dead[first]; reached == nil && !dead && !first.recent && !p.warned {
 		p.warned = true
 		p.logger().Info("the node does not confirm a part of the archive, which is not used", "from", first.from)
 	}
@@ -179,7 +185,7 @@ func (p *proof) lastConfirmed(ctx context.Context, stretch []segment) (_ *mark, 
 	for i, seg := range stretch {
 		marks[i] = mark{seg.to, seg.last}
 	}
-	found, beyond, err := p.highest(ctx, marks)
+	found, beyond, _, err := p.highest(ctx, marks)
 	if err != nil || beyond == len(marks) && found < 0 {
 		return nil, true, err
 	}
@@ -199,8 +205,14 @@ func (p *proof) lastConfirmed(ctx context.Context, stretch []segment) (_ *mark, 
 			inside = append(inside, mark{r.Slot, hashKey(r.Hash)})
 		}
 	}
-	if found, _, err = p.highest(ctx, inside); err == nil && found >= 0 {
+	found, parted, isReplaced, err := p.highest(ctx, inside)
+	if err == nil && found >= 0 {
 		last = &inside[found]
+	}
+	if isReplaced {
+		for _, seg := range stretch[beyond:] {
+			p.dead[seg] = inside[parted].slot
+		}
 	}
 	return last, false, err
 }
@@ -243,6 +255,14 @@ func (p *proof) recheck(ctx context.Context) error {
 		return errForked
 	}
 	return err
+}
+
+// deadFrom returns the slot from which a segment that has been checked is of another branch.
+func (p *proof) deadFrom(seg segment) (slot uint64, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	slot, ok = p.dead[seg]
+	return slot, ok
 }
 
 // reject takes a segment out of use.

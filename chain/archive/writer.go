@@ -163,9 +163,30 @@ func (w *writer) save(p *piece) {
 	w.add(seg)
 	for _, old := range p.saved {
 		if old != seg {
-			w.drop(old)
-			_ = os.Remove(w.path(old)) // one that stays only takes room
+			w.remove(old)
 		}
 	}
 	p.saved, p.upToDate = []segment{seg}, true
+}
+
+func (w *writer) remove(seg segment) {
+	w.drop(seg)
+	_ = os.Remove(w.path(seg)) // one that stays only takes room
+}
+
+// cut removes the blocks of a segment from a slot on.
+func (w *writer) cut(seg segment, slot uint64) {
+	var kept body
+	if seg.from < slot {
+		b, ok := w.read(seg)
+		if !ok {
+			return
+		}
+		kept = body{b.contents, b.between(seg.from, slot-1)}
+	}
+	if len(kept.records) == 0 {
+		w.remove(seg)
+		return
+	}
+	w.save(&piece{body: kept, from: seg.from, dense: seg.dense, recent: seg.recent, saved: []segment{seg}})
 }
