@@ -228,13 +228,16 @@ func (f *fetch[B]) plan(ctx context.Context, span chain.Span) (p plan[B], _ erro
 			}
 		}
 	}
-	if p.rest != nil { // the node is asked only up to the next segment that may help
+	lacksBlanks := p.rest == nil && !span.Sparse && !p.dense
+	if lacksBlanks {
+		span.To = min(span.To, span.From+blanksAtOnce-1)
+		ahead = slices.DeleteFunc(ahead, func(seg segment) bool { return !seg.dense })
+	}
+	if p.rest != nil || lacksBlanks { // the node is asked only up to the next segment that may help
 		slices.SortFunc(ahead, func(a, b segment) int { return cmp.Compare(a.from, b.from) })
 		if i := slices.IndexFunc(ahead, func(seg segment) bool { _, ok := f.useful(seg); return ok }); i >= 0 {
 			span.To = min(span.To, ahead[i].from-1)
 		}
-	} else if !span.Sparse && !p.dense {
-		span.To = min(span.To, span.From+blanksAtOnce-1)
 	}
 	p.span = span
 	return p, nil
