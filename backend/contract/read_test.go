@@ -2,6 +2,7 @@ package contract_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -121,4 +122,40 @@ func TestPrefetchedCallsGoInBatches(t *testing.T) {
 	w.requireCanonical(db, x)
 	assert.Equal(t, 3*30, w.asked["eth_call"])
 	assert.Len(t, w.batches, 30)
+}
+
+// With little memory, the follower rehearses blocks with guesses for the children and sums.
+func TestRehearsedBlocksLeaveNoTrace(t *testing.T) {
+	const blocks, inBlock = 200, 20
+	sums := backend.NewTable("sums", backend.Ordered[evm.Address](), backend.Uint64)
+	handled := 0
+	x := contract.Indexer(backend.Schema{Name: "test", Tables: backend.Tables(rows, sums)},
+		contract.On(kids, pinged, func(tx *backend.Tx, e contract.Event[uint8]) error {
+			handled++
+			sum, _ := sums.Get(tx, e.Address)
+			sums.Put(tx, e.Address, sum+uint64(e.Args))
+			if sum%8 == 7 {
+				word, _ := contract.Read(e, e.Address, stamp)
+				rows.Put(tx, e.ID, word.String())
+			}
+			return nil
+		}))
+	w, db, random := newWorld(t), memory.New(), rand.New(rand.NewPCG(1, 2))
+	for n := range blocks {
+		var logs []evm.Log
+		for i := range inBlock {
+			// Some of those that ping are announced later, or never.
+			logs = append(logs, emit(root, created, kid(n*inBlock+i)), emit(kid(random.IntN(n*inBlock+100)), pinged, uint8(i)))
+		}
+		w.grow(logs...)
+	}
+	runner, err := follower.Open(t.Context(), db, x, follower.Config{Window: 5, Memory: 128 << 10})
+	require.NoError(t, err)
+	source, stop := w.source(x, w.serve()), w.serving()
+	err = source.Stream(t.Context(), chain.Request{Points: runner.Points(), Window: runner.Window(), Until: chain.UntilHead()}, runner.Apply)
+	stop()
+	require.NoError(t, err)
+	require.Greater(t, handled, blocks*inBlock, "no block was rehearsed")
+	require.NotEmpty(t, rowsOf(t, db, x))
+	w.requireCanonical(db, x)
 }
