@@ -59,10 +59,11 @@ type view struct {
 	columns [store.Columns]*C.chainfollow_family
 	reading *C.rocksdb_readoptions_t
 	at      *C.rocksdb_snapshot_t
+	merging *merging
 }
 
 func newView(db *grocksdb.DB, families []*grocksdb.ColumnFamilyHandle) view {
-	v := view{native: (*C.rocksdb_t)(handle(db)), reading: C.rocksdb_readoptions_create()}
+	v := view{native: (*C.rocksdb_t)(handle(db)), reading: C.rocksdb_readoptions_create(), merging: new(merging)}
 	for c, family := range families {
 		v.columns[c] = (*C.chainfollow_family)(handle(family))
 	}
@@ -86,6 +87,7 @@ func (v *view) Close() error {
 }
 
 func (v *view) Get(c store.Column, key []byte) ([]byte, error) {
+	v.merging.lookups.Add(1)
 	var buffer [256]byte
 	found := C.chainfollow_get(v.native, v.reading, v.columns[c], chars(key), length(key), chars(buffer[:]), length(buffer[:]))
 	switch {
@@ -99,6 +101,7 @@ func (v *view) Get(c store.Column, key []byte) ([]byte, error) {
 }
 
 func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
+	v.merging.lookups.Add(int64(len(keys)))
 	return guard.GetSorted(keys, func(run [][]byte) ([][]byte, error) {
 		var page guard.Page
 		for _, key := range run {
@@ -122,6 +125,7 @@ func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
 }
 
 func (v *view) Iterate(c store.Column, r store.Range) (guard.Iterator, error) {
+	v.merging.lookups.Add(scanWeight)
 	var reverse C.int
 	if r.Reverse {
 		reverse = 1

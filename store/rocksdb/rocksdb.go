@@ -34,6 +34,11 @@ var familyNames = [store.Columns]string{store.State: "default", store.Inverse: "
 // memtables below.
 const cacheBytes = 160 << 20
 
+const baseLevelBytes = "536870912"
+
+// The last level is not rewritten at once just because a snapshot has ended, which one
+// does with each ingestion.
+//
 // Recovery stops at the first record of the log that it cannot read, and so never
 // skips a commit. Package proof finds out whether that has lost any.
 const commonOptions = `
@@ -42,15 +47,15 @@ const commonOptions = `
 	max_log_file_size=4194304; keep_log_file_num=4; stats_dump_period_sec=0; stats_persist_period_sec=0;
 	max_manifest_file_size=16777216; max_total_wal_size=134217728;
 	bytes_per_sync=1048576; allow_concurrent_memtable_write=false;
-	compression=kLZ4Compression; max_bytes_for_level_base=536870912;
-	level0_slowdown_writes_trigger=56; level0_stop_writes_trigger=64;
+	compression=kLZ4Compression; max_bytes_for_level_base=` + baseLevelBytes + `;
+	level0_slowdown_writes_trigger=176; level0_stop_writes_trigger=192;
 	memtable_op_scan_flush_trigger=10000; bottommost_file_compaction_delay=3600;`
 
 // State's memtables are small, since inserting into a skip list that has outgrown
 // the processor's cache takes twice as long. Several are flushed as one file.
 var familyOptions = [store.Columns]string{
 	store.State: `write_buffer_size=4194304; min_write_buffer_number_to_merge=4; max_write_buffer_number=7;
-		level0_file_num_compaction_trigger=24;
+		level0_file_num_compaction_trigger=` + mergeEarly[0] + `;
 		memtable_whole_key_filtering=true; memtable_prefix_bloom_size_ratio=0.02;`,
 	store.Inverse: `write_buffer_size=16777216; max_write_buffer_number=2;`,
 }

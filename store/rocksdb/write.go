@@ -26,7 +26,9 @@ func (d *database) Write(change proof.Change) error {
 		defer trimHeap()
 	}
 	// The C API cannot ingest into two column families in one atomic step.
-	if state >= guard.BulkWeight && inverse == 0 || change.Ingest {
+	ingests := state >= guard.BulkWeight && inverse == 0 || change.Ingest
+	d.paceMerging(change.Batch, ingests)
+	if ingests {
 		return d.ingest(halves(change.Batch[store.State], change.Stamps[store.State]))
 	}
 	if err := d.log(change, state+inverse, d.durably); err != nil {
@@ -129,6 +131,9 @@ func (d *database) writeSortedFile(path string, runs [][]store.Write) error {
 // page cache, although the newest rows are the ones most often read, and one pass
 // brings them back faster than those reads would.
 func (d *database) warm(paths []string) error {
+	if d.merging.late { // there are hardly any reads
+		return nil
+	}
 	d.warming.Wait()
 	for _, path := range paths {
 		f, err := os.Open(path)
