@@ -109,7 +109,7 @@ func logJSON(b *contract.Block, l evm.Log) object {
 	}
 }
 
-var unknownBlock = refusal{Code: -32000, Message: "unknown block"}
+var errUnknownBlock = refusal{Code: -32000, Message: "unknown block"}
 
 func (w *world) logs(q logQuery) any {
 	end := uint64(len(w.blocks))
@@ -117,7 +117,7 @@ func (w *world) logs(q logQuery) any {
 	if q.BlockHash != nil {
 		b, ok := w.find(*q.BlockHash)
 		if !ok {
-			return unknownBlock
+			return errUnknownBlock
 		}
 		blocks = []contract.Block{b}
 	}
@@ -181,7 +181,7 @@ func (w *world) answer(q question) any {
 		if b, ok := w.find(*param[logQuery](q, 1).BlockHash); ok {
 			return answerAt(&b)
 		}
-		return unknownBlock
+		return errUnknownBlock
 	}
 	return refusal{Code: -32601, Message: "method not found"}
 }
