@@ -1,7 +1,6 @@
 package follower_test
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -216,15 +215,46 @@ func TestWhatABackendRemembersNeverGivesAWrongRow(t *testing.T) {
 			return spend(tx, key)
 		})
 	}
+	// Neither of these does less in its second run.
+	parsing := func() backend.Backend[string] {
+		parsed := map[string]string{}
+		return byKey(func(tx *backend.Tx, key string) error {
+			value, ok := kv.Get(tx, key)
+			if !ok {
+				return errBackend
+			}
+			if parsed[key] == "" {
+				parsed[key] = strings.ToUpper(value)
+			}
+			copies.Put(tx, key, parsed[key])
+			return nil
+		})
+	}
+	admitting := func() backend.Backend[string] {
+		memo, uses := map[string]string{}, map[string]int{}
+		return byKey(func(tx *backend.Tx, key string) error {
+			value, ok := memo[key]
+			if !ok {
+				value, ok = kv.Get(tx, key)
+			}
+			if uses[key]++; ok && uses[key] == 2 {
+				memo[key] = value
+			}
+			copies.Put(tx, key, value)
+			return nil
+		})
+	}
 	for name, c := range map[string]struct {
 		backend func() backend.Backend[string]
 		stopped bool
 	}{
-		"every row":              {memoizing(func(int) bool { return true }), false},
-		"a row that was guessed": {memoizing(func(n int) bool { return n == 777 }), true},
-		"a counter":              {counting(func(string) bool { return true }), true},
-		"a rare counter":         {counting(func(key string) bool { return key == "777" }), true},
-		"what it has seen":       {seenOnce, true},
+		"every row":                {memoizing(func(int) bool { return true }), false},
+		"a row that was guessed":   {memoizing(func(n int) bool { return n == 777 }), true},
+		"what it has parsed":       {parsing, false},
+		"rows that are used twice": {admitting, false},
+		"a counter":                {counting(func(string) bool { return true }), true},
+		"a rare counter":           {counting(func(key string) bool { return key == "777" }), true},
+		"what it has seen":         {seenOnce, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			want, _, err := applyCold(t, unrehearsed{c.backend()})
@@ -268,6 +298,25 @@ func TestTheOrderOfAMapIsNotTakenForMemory(t *testing.T) {
 	_, trips, err := applyCold(t, anyOf)
 	require.NoError(t, err)
 	require.Less(t, trips, 150*keysPerBlock, "it is rehearsed")
+}
+
+func TestGuessesThatCollideAreNotTakenForMemory(t *testing.T) {
+	reversing := backend.New(coldSchema, func(tx *backend.Tx, b chain.Block[string]) error {
+		keys := map[string]bool{}
+		for key := range strings.FieldsSeq(b.Body) {
+			keys[key] = true
+		}
+		for key := range keys {
+			unique, _ := kv.Get(tx, key)
+			kv.Delete(tx, key)
+			copies.Put(tx, unique, key)
+		}
+		return nil
+	})
+	got, trips, err := applyCold(t, reversing)
+	require.NoError(t, err)
+	require.Equal(t, "777", got["copy of to777"])
+	require.Less(t, trips, 20)
 }
 
 func TestErrTellsARehearsalFromTheRealThing(t *testing.T) {
@@ -323,7 +372,7 @@ func TestAReadThatFailsDuringARehearsalFailsItsBlock(t *testing.T) {
 	s.readFail = errDisk
 	err = r.Apply(events[100:]...)
 	require.ErrorIs(t, err, errDisk)
-	require.False(t, errors.As(err, new(*follower.BackendError)))
+	require.NotErrorAs(t, err, new(*follower.BackendError))
 	require.Equal(t, events[99].Point(), r.Tip())
 
 	s.readFail = nil

@@ -9,15 +9,21 @@ import (
 )
 
 // A guesser is the store of a [Rehearsal]'s scratch buffer, which asks it once for each
-// row. It answers from memory if it can, and otherwise with what the same place in the
+// row. It answers from memory if it can. Otherwise it goes by what the same place in the
 // backend's code has found before: one place may need its rows to be there, and another not.
+//
+// Its usual guess is that there is no row, which is what a backend gets after any error
+// of the store. It makes up a value only for a place that changes each row that it
+// reads: a backend has no use for a cache of those, as it may for rows that stay.
 type guesser struct {
 	buffer *Buffer
 	sites  map[site]*finds
 
 	missing      [][]byte // the keys whose values were guessed
 	missingBytes int      // about what those rows will take
-	learning     bool     // a site had no guess yet, so the rest of the block gets true rows
+	lastGuess    *finds   // in this block
+	learning     bool     // the rest of the block gets true rows
+	found        []find   // the true rows that it has got since
 	failed       error    // why the answers cannot be relied on
 }
 
@@ -31,9 +37,17 @@ type site struct {
 // finds is what the true reads from a site have found.
 type finds struct {
 	reads int
-	// guess is nil if none found a row. Otherwise it is the value that sorts highest,
-	// which is the likeliest to pass a check such as that for a sufficient balance.
-	guess []byte
+	// highest is the value that sorts highest, which is the likeliest to pass a check
+	// such as that for a sufficient balance. It is nil if no row was found.
+	highest []byte
+	stays   bool // a row was left as it was by the block that read it
+	needed  bool // a block has failed when it was told that there is no row
+}
+
+// A find is a row that a site has read.
+type find struct {
+	key []byte
+	by  *finds
 }
 
 const readsBeforeGuessing = 8
@@ -45,10 +59,6 @@ func (g *guesser) Get(_ store.Column, key []byte) ([]byte, error) {
 	if value, ok := g.buffer.known(key); ok {
 		return value, nil
 	}
-	if g.scanned(key) { // a scan would find the truth, and disagree with a guess
-		value, err := g.buffer.Get(key)
-		return value, g.note(err)
-	}
 	at := site{table: tableOf(key)}
 	runtime.Callers(2, at.calls[:])
 	f := g.sites[at]
@@ -56,18 +66,42 @@ func (g *guesser) Get(_ store.Column, key []byte) ([]byte, error) {
 		f = new(finds)
 		g.sites[at] = f
 	}
-	if f.reads >= readsBeforeGuessing && !g.learning {
-		g.missing = append(g.missing, key)
-		g.missingBytes += len(key) + len(f.guess) + writeOverhead
-		return f.guess, nil
+	if f.reads < readsBeforeGuessing {
+		g.learning = true
+	}
+	// A scan would find the truth, and disagree with a guess.
+	if !g.learning && !f.needed && !g.scanned(key) {
+		return g.guess(key, f), nil
 	}
 	value, err := g.buffer.Get(key)
-	if value != nil && bytes.Compare(value, f.guess) >= 0 {
-		f.guess = bytes.Clone(value)
-	}
 	f.reads++
-	g.learning = true
+	if value != nil && g.learning {
+		g.found = append(g.found, find{key, f})
+		if bytes.Compare(value, f.highest) >= 0 {
+			f.highest = bytes.Clone(value)
+		}
+	}
 	return value, g.note(err)
+}
+
+func (g *guesser) guess(key []byte, f *finds) []byte {
+	g.missing, g.lastGuess = append(g.missing, key), f
+	g.missingBytes += len(key) + len(f.highest) + writeOverhead
+	if f.stays {
+		return nil
+	}
+	return f.highest
+}
+
+// learn takes in how a block has ended, and which rows it has changed.
+func (g *guesser) learn(ok bool, changed func(key []byte) bool) {
+	for _, row := range g.found {
+		row.by.stays = row.by.stays || !changed(row.key)
+	}
+	if !ok && g.lastGuess != nil && g.lastGuess.stays {
+		g.lastGuess.needed = true
+	}
+	g.found, g.lastGuess = nil, nil
 }
 
 // GetMany makes no guesses, as it is in bulk already.

@@ -10,12 +10,14 @@ import (
 // read. Where a row is not in memory, it notes the key and guesses the value, so that the
 // block can go on to its next read.
 //
-// That is harmless only if the backend remembers nothing of it. So each block runs
-// twice: a backend that remembers does something else the second time.
+// That is harmless only if the backend remembers nothing of it, as one without an Init
+// must not. To catch those that do, each block runs twice, and the runs are compared.
 type Rehearsal struct {
 	guesser
 	session *Session
 	scratch *Buffer // takes the writes, and reads from the guesser
+	// unordered says that guesses make the backend's writes depend on the order of a map.
+	unordered bool
 }
 
 const (
@@ -33,6 +35,7 @@ var (
 	// ErrUnrepeatable means that the backend may now have something untrue in its memory.
 	ErrUnrepeatable = errors.New("the backend did something else when it was run again on the same block and tables")
 
+	errVaries     = errors.New("the block's writes differ from run to run")
 	errRehearsing = errors.New("the block is only being rehearsed, to learn which rows it reads")
 )
 
@@ -50,6 +53,7 @@ func NewRehearsal(b *Buffer, s *Session) *Rehearsal {
 func (r *Rehearsal) Begin() {
 	r.scratch.empty()
 	r.missing, r.missingBytes, r.learning, r.failed = r.missing[:0], 0, false, nil
+	r.found, r.lastGuess = nil, nil
 }
 
 // Block rehearses the next block, which apply applies through the session. It returns
@@ -67,8 +71,12 @@ func (r *Rehearsal) Block(apply func() error) (ops int, more bool, err error) {
 	for i := range runs {
 		runs[i] = run()
 	}
+	r.learn(runs[1].ok, func(key []byte) bool { return r.scratch.active.entries[r.scratch.Row(key)].is(dirty) })
 	if !runs[0].equal(runs[1]) {
 		err = r.explain(runs[0], runs[1], run)
+	}
+	if errors.Is(err, errVaries) {
+		err = r.tryTrueRows(apply)
 	}
 	if r.failed != nil {
 		return runs[0].ops, false, nil
@@ -89,6 +97,8 @@ func (o outcome) equal(p outcome) bool {
 	return o.ok == p.ok && o.writes == p.writes && slices.Equal(o.tableOps, p.tableOps)
 }
 
+func (o outcome) conflicts(p outcome) bool { return o.ok && p.ok && o.writes != p.writes }
+
 func (r *Rehearsal) run(apply func() error, before Mark) (o outcome) {
 	s := r.session
 	s.ops = 0
@@ -108,8 +118,8 @@ func (r *Rehearsal) run(apply func() error, before Mark) (o outcome) {
 func (r *Rehearsal) explain(first, second outcome, run func() outcome) error {
 	for range steadyRuns {
 		switch next := run(); {
-		case next.ok && second.ok && next.writes != second.writes:
-			return ErrUnrepeatable
+		case next.conflicts(second) && !r.unordered:
+			return errVaries
 		case !next.equal(second) || r.failed != nil:
 			return nil
 		}
@@ -124,6 +134,22 @@ func (r *Rehearsal) explain(first, second outcome, run func() outcome) error {
 		return ErrUnrepeatable
 	}
 	return ErrRemembers
+}
+
+// tryTrueRows tells a counter or a clock from a backend whose writes vary only because
+// guesses collide, as true rows would not. It ends the rehearsal.
+func (r *Rehearsal) tryTrueRows(apply func() error) error {
+	r.End()
+	r.Begin()
+	r.learning, r.unordered = true, true
+	before := r.scratch.Mark()
+	first := r.run(apply, before)
+	r.scratch.Revert(before)
+	second := r.run(apply, before)
+	if first.conflicts(second) {
+		return ErrUnrepeatable
+	}
+	return nil
 }
 
 // End reads the rows that were guessed into the buffer, in one call to the store. It
