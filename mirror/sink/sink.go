@@ -33,11 +33,11 @@ type Mirror interface {
 // A Database is the one that is mirrored.
 type Database struct {
 	Reader *follower.Reader
-	// Location, if set, says where it is, the same way on each run. After a reset, or
-	// when it has been made anew, that is how it is known for the tables' owner.
+	// Location, if set, is where the database is, written the same way on each run. It lets
+	// a database that was reset or made anew in that place keep its tables.
 	Location string
-	// Former, if set with Location, is its [follower.InstanceOf] before a rebuild. It
-	// keeps the tables that it had then, whatever has changed.
+	// Former, if set with Location, is the [follower.InstanceOf] the database before a rebuild.
+	// It lets the database keep its tables, although its backend or filter has changed.
 	Former string
 }
 
