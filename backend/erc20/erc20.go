@@ -11,6 +11,7 @@ package erc20
 
 import (
 	"math/big"
+	"sync"
 
 	"github.com/chainfollow/chainfollow/backend"
 	"github.com/chainfollow/chainfollow/chain"
@@ -92,7 +93,7 @@ func Parse(log evm.Log) (Transfer, bool) {
 }
 
 func apply(tx *backend.Tx, b chain.Block[evm.Block]) error {
-	at, net := Position{Block: b.Slot}, newChanges(2*len(b.Body.Logs))
+	at, net := Position{Block: b.Slot}, spareChanges.Get().(*changes)
 	for _, log := range b.Body.Logs {
 		t, ok := Parse(log)
 		if !ok {
@@ -108,6 +109,7 @@ func apply(tx *backend.Tx, b chain.Block[evm.Block]) error {
 		received.Add(received, t.Amount)
 	}
 	net.write(tx)
+	net.release()
 	return nil
 }
 
@@ -116,20 +118,32 @@ func apply(tx *backend.Tx, b chain.Block[evm.Block]) error {
 type changes struct {
 	index    map[Account]int
 	accounts []Account
-	amounts  []big.Int
+	amounts  []*big.Int // which may go on beyond the accounts
 }
 
-func newChanges(most int) *changes {
-	return &changes{make(map[Account]int, most), make([]Account, 0, most), make([]big.Int, most)}
+// spareChanges holds empty *changes, whose numbers need not be allocated again.
+var spareChanges = sync.Pool{New: func() any { return &changes{index: map[Account]int{}} }}
+
+func (c *changes) release() {
+	const most = 4096 // clearing a larger map would slow every later block
+	if len(c.accounts) <= most {
+		clear(c.index)
+		c.accounts = c.accounts[:0]
+		spareChanges.Put(c)
+	}
 }
 
 func (c *changes) of(a Account) *big.Int {
 	i, ok := c.index[a]
-	if !ok {
-		i = len(c.accounts)
-		c.index[a], c.accounts = i, append(c.accounts, a)
+	if ok {
+		return c.amounts[i]
 	}
-	return &c.amounts[i]
+	i = len(c.accounts)
+	c.index[a], c.accounts = i, append(c.accounts, a)
+	if i == len(c.amounts) {
+		c.amounts = append(c.amounts, new(big.Int))
+	}
+	return c.amounts[i].SetUint64(0)
 }
 
 func (c *changes) write(tx *backend.Tx) {
@@ -138,7 +152,7 @@ func (c *changes) write(tx *backend.Tx) {
 		if c.amounts[i].Sign() == 0 {
 			continue
 		}
-		balance := c.amounts[i].Add(&c.amounts[i], balances[i])
+		balance := c.amounts[i].Add(c.amounts[i], balances[i])
 		if balance.Sign() == 0 {
 			Balances.Delete(tx, a)
 			balancesByHolder.Delete(tx, holding{a.Holder, a.Token})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -206,6 +207,9 @@ func (l *logList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		return err
 	}
 	for i := 0; dec.PeekKind() != ']'; i++ {
+		if i == cap(l.logs) { // append grows a long list by only a quarter, and so copies it five times over
+			l.logs = slices.Grow(l.logs, i)
+		}
 		l.logs = append(l.logs, wireLog{})
 		if err := l.logs[i].UnmarshalJSONFrom(dec); err != nil {
 			return err
