@@ -22,7 +22,9 @@ func init() {
 		return denseChain(2000).serve(ctx, b, raceFloor, raceFarFloor, raceHandlers)
 	}
 	groups["evm/large"] = func(ctx context.Context, b *bench) error {
-		return denseChain(b.pick(4000, 20_000)).serve(ctx, b, raceFloor, raceArchive, raceHandlers)
+		large := *b
+		large.runs = b.pick(b.runs, 1)
+		return denseChain(b.pick(4000, 20_000)).serve(ctx, &large, raceFloor, raceArchive, raceHandlers, raceSQL)
 	}
 	groups["evm/sparse"] = func(ctx context.Context, b *bench) error {
 		return tokenChain{blocks: b.pick(20_000, 100_000), every: 100, logs: 1, span: 2000}.serve(ctx, b, raceFloor, raceFarFloor)
