@@ -54,7 +54,7 @@ func raceRequests(ctx context.Context, m market, db string) error {
 			return fmt.Sprintf("/tables/trades/rows?index=by_buyer&from=%04x%036x", random.IntN(0xf000), 0)
 		}},
 		{"the top of an index that keeps changing", 200, func() string { return "/tables/volumes/rows?index=by_size&reverse=true" }},
-		{"its bottom", 200, func() string { return "/tables/volumes/rows?index=by_size" }},
+		{"its bottom", 20, func() string { return "/tables/volumes/rows?index=by_size" }},
 		{"some 10 blocks back", 3, below(5)},
 		{"some 900 blocks back", 3, below(900)},
 	}
