@@ -25,7 +25,7 @@ func init() { groups["evm/sql"] = raceInPostgreSQL }
 
 // raceInPostgreSQL times first syncs, and then the mirror at the head.
 func raceInPostgreSQL(ctx context.Context, b *bench) error {
-	c := tokenChain{blocks: 2000, every: 1, logs: 100, span: 50}
+	c := denseChain(2000)
 	binary, err := b.binary(ctx)
 	if err != nil {
 		return err
@@ -56,11 +56,7 @@ func raceSQL(ctx context.Context, b *bench, c tokenChain, node string) error {
 	if err != nil {
 		return err
 	}
-	race := b.race
-	if c.blocks > 10_000 {
-		race = b.raceOnce
-	}
-	medians, err := race(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorEVM(binary, node, server.URL()) }),
+	medians, err := b.race(ctx, onNewServer(func(server *pgtest.Server) side { return mirrorEVM(binary, node, server.URL()) }),
 		c.floor(node, jsonV1), followEVM(binary, node))
 	if err != nil {
 		return err
