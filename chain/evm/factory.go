@@ -15,7 +15,7 @@ import (
 //
 //  1. A fetch first scouts its span for announcements, and waits until that has been done
 //     for all earlier spans. This only saves the other two steps their work, so it is
-//     one call for logs, whose answer is not checked.
+//     one request for logs, whose answer is not checked.
 //  2. If the blocks that it then fetches announce a child that it did not ask about, it
 //     fetches them again.
 //  3. Blocks are delivered in order, each stamped with the children that were asked about.

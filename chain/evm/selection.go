@@ -9,8 +9,9 @@ import (
 	"strings"
 )
 
-// A Selection is one of several filters of a source. Its addresses are always named in
-// its queries, however many they are. Package contract derives selections from handlers.
+// A Selection is one of several filters of a source. The addresses that it lists are
+// always named in its queries, however many they are.
+// Package contract derives selections from handlers.
 type Selection struct {
 	Filter
 	// From is the first block whose logs are needed. Earlier ones may be left out.
