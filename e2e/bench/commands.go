@@ -14,9 +14,12 @@ import (
 func init() {
 	groups["commands/tokens"] = atBothSizes(raceCommands)
 	groups["commands/indexes"] = atBothSizes(raceIndexes)
+	groups["commands/verify"] = func(ctx context.Context, b *bench) error {
+		return raceVerify(ctx, b, tokenChain{blocks: b.pick(200, 2000), every: 1, logs: transfersPerBlock})
+	}
 }
 
-// A market runs the program in the folder market, on a chain of so many blocks.
+// A market runs a program, usually the one in the folder market, on a chain of so many blocks.
 type market struct {
 	binary string
 	blocks int
@@ -50,7 +53,7 @@ func (m market) run(ctx context.Context, out io.Writer, args ...string) (time.Du
 	cmd.Stdout, cmd.Stderr = out, &log
 	began := time.Now()
 	if err := cmd.Run(); err != nil {
-		return 0, fmt.Errorf("market %s: %w: %s", args[0], err, &log)
+		return 0, fmt.Errorf("%s %s: %w: %s", filepath.Base(m.binary), args[0], err, &log)
 	}
 	return time.Since(began), nil
 }
@@ -141,4 +144,26 @@ func raceIndexes(ctx context.Context, m market, db string) error {
 	}
 	report("  dump --index", medians[0], "in key order", medians[1])
 	return raceRequests(ctx, m, db)
+}
+
+// raceVerify is on a real node, which verify asks for each block's receipts.
+func raceVerify(ctx context.Context, b *bench, c tokenChain) error {
+	binary, err := b.binary(ctx)
+	if err != nil {
+		return err
+	}
+	node, err := c.startNode()
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	m, db := market{binary: binary}, filepath.Join(b.dir, "verified")
+	sync := func(ctx context.Context, dir string) (outcome, error) {
+		return m.timed(ctx, dir, "follow", "--db", dir, "--chain", "evm", "--rpc", node.URL(), "--until", "head")
+	}
+	if _, err := sync(ctx, db); err != nil {
+		return err
+	}
+	name := fmt.Sprintf("verify of %d blocks, from geth", c.blocks)
+	return b.compare(ctx, name, m.reading(db, "verify", "--rpc", node.URL()), "a first sync", sync)
 }
