@@ -64,6 +64,9 @@ func (p *pace) decide(totalOps int) (added bool) {
 	case p.passes < maxPasses && p.pays(reads, ops):
 		p.passes, p.beforeTrial, p.stride = p.passes+1, share, trialStride/2
 		return true
+	case p.passes == 0 && reads > 0:
+		// Only a pass measures its cost, so one slow pass must not rule out all others.
+		p.opCost -= p.opCost / 128
 	}
 	return false
 }

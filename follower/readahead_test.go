@@ -117,9 +117,9 @@ func TestColdRowsAreReadInBulk(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want, oneByOne, err := applyCold(t, unrehearsed{byKey(visit)})
+			want, singly, err := applyCold(t, unrehearsed{byKey(visit)})
 			require.NoError(t, err)
-			require.GreaterOrEqual(t, oneByOne, 150*keysPerBlock)
+			require.GreaterOrEqual(t, singly, 150*keysPerBlock)
 
 			got, trips, err := applyCold(t, byKey(visit))
 			require.NoError(t, err)
@@ -143,14 +143,8 @@ func TestFollowReadsAheadOnlyWhereThatSavesTime(t *testing.T) {
 				time.Sleep(c.work)
 				return spend(tx, key)
 			})
-			oneByOne := playedSource(func(emit emitter) (err error) {
-				for i := 0; i < len(events) && err == nil; i++ {
-					err = emit(events[i])
-				}
-				return err
-			})
 			start := time.Now() // on the test's own clock
-			require.NoError(t, follower.Follow(t.Context(), s, b, oneByOne, follower.Options{}))
+			require.NoError(t, follower.Follow(t.Context(), s, b, oneByOne(events), follower.Options{}))
 			plain := coldRows * (2*c.read + c.work)
 			if c.saves {
 				require.Less(t, time.Since(start), plain/10)
@@ -158,6 +152,34 @@ func TestFollowReadsAheadOnlyWhereThatSavesTime(t *testing.T) {
 				require.Less(t, visits, coldRows*11/10)
 			}
 		})
+	}
+}
+
+func TestOneSlowRehearsalDoesNotEndThemForGood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, events := coldStore(t)
+		s.delay = time.Millisecond
+		paused, rehearsedLast := false, false
+		b := byKey(func(tx *backend.Tx, key string) error {
+			if tx.Err() != nil && !paused {
+				paused = true
+				time.Sleep(250 * time.Millisecond)
+			}
+			rehearsedLast = rehearsedLast || tx.Err() != nil && key == strconv.Itoa(coldRows-1)
+			return spend(tx, key)
+		})
+		require.NoError(t, follower.Follow(t.Context(), s, b, oneByOne(events), follower.Options{}))
+		require.True(t, rehearsedLast)
+	})
+}
+
+// oneByOne is a source that emits each event by itself.
+func oneByOne(events []event) playedSource {
+	return func(emit emitter) (err error) {
+		for i := 0; i < len(events) && err == nil; i++ {
+			err = emit(events[i])
+		}
+		return err
 	}
 }
 
