@@ -50,7 +50,7 @@ bench:
 	$(ENGINES) go run -C e2e ./bench
 
 bench-full:
-	$(ENGINES) go run -C e2e ./bench -full
+	$(ENGINES) go run -C e2e ./bench -full -runs 3
 
 # Without cgo, so that the program runs wherever it is unpacked.
 dist:

@@ -11,7 +11,7 @@ import (
 // Each commit that is ingested adds a sorted run, which every later read has to look at
 // until a compaction has merged it. But a compaction rewrites all the rows that the runs
 // overlap, so the longer it waits, the less is written in all. A bulk sync that hardly
-// reads therefore lets many runs gather.
+// reads or deletes therefore lets many runs gather.
 
 // The options of the State column that differ then. An ingested commit is two files.
 var (
@@ -39,6 +39,11 @@ type merging struct {
 func (d *database) paceMerging(b store.Batch, ingested bool) {
 	m := d.merging
 	lookups, rows := int(m.lookups.Swap(0)), len(b[store.State])
+	for _, w := range b[store.State] {
+		if w.Value == nil { // a deleted row slows down scans until it is merged away
+			lookups++
+		}
+	}
 	late := m.late
 	switch {
 	case len(b[store.Inverse]) > 0 || lookups*rowsPerLookup/4 > rows:

@@ -21,6 +21,7 @@ func TestABulkSyncsRunsAreMergedOnceTheyAreNeeded(t *testing.T) {
 			require.NoError(t, err)
 			return w.Commit(store.Batch{store.State: small})
 		},
+		"by a delete":   func(w store.Writer) error { return w.Commit(store.Batch{store.State: {{Key: []byte{1}}}}) },
 		"near the head": func(w store.Writer) error { return w.Commit(store.Batch{store.State: small, store.Inverse: small}) },
 	} {
 		t.Run(name, func(t *testing.T) {
