@@ -27,7 +27,8 @@ func init() {
 		return denseChain(b.pick(4000, 20_000)).serve(ctx, &large, raceFloor, raceArchive, raceHandlers, raceSQL)
 	}
 	groups["evm/sparse"] = func(ctx context.Context, b *bench) error {
-		return tokenChain{blocks: b.pick(20_000, 100_000), every: 100, logs: 1, span: 2000}.serve(ctx, b, raceFloor, raceFarFloor)
+		// Past 90,000 blocks geth starts to freeze old ones, which in memory takes a core for many minutes.
+		return tokenChain{blocks: 20_000, every: 100, logs: 1, span: 2000}.serve(ctx, b, raceFloor, raceFarFloor)
 	}
 }
 
