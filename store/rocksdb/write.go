@@ -131,9 +131,6 @@ func (d *database) writeSortedFile(path string, runs [][]store.Write) error {
 // page cache, although the newest rows are the ones most often read, and one pass
 // brings them back faster than those reads would.
 func (d *database) warm(paths []string) error {
-	if d.merging.late { // there are hardly any reads
-		return nil
-	}
 	d.warming.Wait()
 	for _, path := range paths {
 		f, err := os.Open(path)
