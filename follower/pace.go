@@ -29,10 +29,12 @@ type pace struct {
 }
 
 const (
-	maxPasses     = 4
-	maxRest       = 64
-	maxStride     = 256
-	trialStride   = 8
+	maxPasses   = 4
+	maxRest     = 64  // decisions
+	maxStride   = 256 // blocks
+	trialStride = 8   // the blocks by which a new pass is judged
+
+	// In nanoseconds: a read from a local disk, and a backend that does little else.
 	firstReadCost = 25_000
 	firstOpCost   = 200
 )

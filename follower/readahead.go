@@ -18,6 +18,10 @@ type readAhead[B any] struct {
 	rehearsal *state.Rehearsal // nil if the backend must not be rehearsed
 }
 
+// maxTrueReads ends a rehearsal that has had to read so many rows one by one. No commit
+// starts during one, so it must be short.
+const maxTrueReads = 256
+
 // begin starts over on a new buffer. A backend with an Init keeps memory of its own,
 // which must see each block once, and only true rows.
 func (a *readAhead[B]) begin(p *program[B], b *state.Buffer) {
@@ -97,7 +101,7 @@ func (a *readAhead[B]) rehearse(blocks []chain.Event[B], window int) (_ []chain.
 		switch {
 		case nodeFailed:
 			return blocks[:i+1], total, nil
-		case !more || err != nil:
+		case !more || err != nil || a.reads >= maxTrueReads:
 			return blocks[:i+1], total, err
 		}
 	}

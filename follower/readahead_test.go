@@ -155,6 +155,23 @@ func TestFollowReadsAheadOnlyWhereThatSavesTime(t *testing.T) {
 	}
 }
 
+func TestARehearsalThatHasToReadRowsOneByOneIsShort(t *testing.T) {
+	var inARow, longest int
+	_, _, err := applyCold(t, byKey(func(tx *backend.Tx, key string) error {
+		if inARow++; tx.Err() == nil {
+			inARow = 0
+		}
+		longest = max(longest, inARow)
+		if !kv.Has(tx, "to"+key) { // which it needs, and leaves as it is
+			return errBackend
+		}
+		return spend(tx, key)
+	}))
+	require.NoError(t, err)
+	require.Positive(t, longest)
+	require.Less(t, longest, 1200, "two runs of about 256 reads, in up to two passes")
+}
+
 func TestOneSlowRehearsalDoesNotEndThemForGood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, events := coldStore(t)

@@ -13,8 +13,8 @@ import (
 // The bytes that it returns must not be changed. It is for one goroutine.
 //
 // Rows live in two hash tables, called generations. When the active one has used half
-// the budget, it replaces the previous one, and a new one starts empty. A row that is
-// used again is copied from the previous generation to the active one.
+// the budget, it is retired: it replaces the previous one, and a new one starts empty. A
+// row that is used again is moved from the previous generation to the active one.
 type Buffer struct {
 	store            store.Reader
 	budget           int
