@@ -100,6 +100,9 @@ func (v *view) Get(c store.Column, key []byte) ([]byte, error) {
 	return C.GoBytes(unsafe.Pointer(found.value.data), C.int(found.value.size)), nil
 }
 
+// This compiles only if the C loop takes a whole run.
+const _ = uint(C.CHAINFOLLOW_MAX_KEYS - guard.RunSize)
+
 func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
 	v.merging.lookups.Add(int64(len(keys)))
 	return guard.GetSorted(keys, func(run [][]byte) ([][]byte, error) {
@@ -107,9 +110,7 @@ func (v *view) GetMany(c store.Column, keys [][]byte) ([][]byte, error) {
 		for _, key := range run {
 			page = page.Append(key, nil)
 		}
-		// This compiles only if the C loop takes a whole run.
-		var found [guard.RunSize]C.chainfollow_value = [C.CHAINFOLLOW_MAX_KEYS]C.chainfollow_value{}
-		count := C.size_t(len(run))
+		found, count := make([]C.chainfollow_value, len(run)+1), C.size_t(len(run)) // a run may be empty
 		defer C.chainfollow_release(&found[0], count)
 		if err := failure(C.chainfollow_get_many(v.native, v.reading, v.columns[c], chars(page), count, &found[0])); err != nil {
 			return nil, err
