@@ -300,6 +300,18 @@ func TestDeletedRowsDoNotCrowdOutLiveOnes(t *testing.T) {
 	require.Zero(t, counted.rows)
 }
 
+func TestADeletedRowDoesNotComeBackFromThePreviousGeneration(t *testing.T) {
+	w, old := newWriter(t), numbered(1_000_000)
+	b := state.NewBuffer(w, 1<<20, true)
+	b.Set(b.Row(old), make([]byte, 1<<19)) // which fills a generation
+	require.NoError(t, w.Commit(store.Batch{store.State: b.Take()}))
+	b.Set(b.Row(old), nil)
+	churn(t, b, w, 1000) // so that deleted rows are dropped
+	value, err := b.Get(old)
+	require.NoError(t, err)
+	require.Nil(t, value)
+}
+
 // counting counts the rows that are asked for, or that scans pass over.
 type counting struct {
 	store.Reader
