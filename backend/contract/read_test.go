@@ -128,10 +128,12 @@ func TestPrefetchedCallsGoInBatches(t *testing.T) {
 func TestRehearsedBlocksLeaveNoTrace(t *testing.T) {
 	const blocks, inBlock = 200, 20
 	sums := backend.NewTable("sums", backend.Ordered[evm.Address](), backend.Uint64)
-	handled := 0
+	rehearsed := 0
 	x := contract.Indexer(backend.Schema{Name: "test", Tables: backend.Tables(rows, sums)},
 		contract.On(kids, pinged, func(tx *backend.Tx, e contract.Event[uint8]) error {
-			handled++
+			if tx.Err() != nil {
+				rehearsed++
+			}
 			sum, _ := sums.Get(tx, e.Address)
 			sums.Put(tx, e.Address, sum+uint64(e.Args))
 			if sum%8 == 7 {
@@ -149,13 +151,13 @@ func TestRehearsedBlocksLeaveNoTrace(t *testing.T) {
 		}
 		w.grow(logs...)
 	}
-	runner, err := follower.Open(t.Context(), db, x, follower.Config{Window: 5, Memory: 128 << 10})
+	runner, err := follower.Open(t.Context(), db, x, follower.Config{Window: 5, Memory: 32 << 10})
 	require.NoError(t, err)
 	source, stop := w.source(x, w.serve()), w.serving()
 	err = source.Stream(t.Context(), chain.Request{Points: runner.Points(), Window: runner.Window(), Until: chain.UntilHead()}, runner.Apply)
 	stop()
 	require.NoError(t, err)
-	require.Greater(t, handled, blocks*inBlock, "no block was rehearsed")
+	require.Positive(t, rehearsed, "no block was rehearsed")
 	require.NotEmpty(t, rowsOf(t, db, x))
 	w.requireCanonical(db, x)
 }
